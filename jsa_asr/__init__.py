@@ -1,0 +1,1 @@
+"""Semi-supervised speech recognition by Joint Stochastic Approximation."""

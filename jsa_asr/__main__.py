@@ -1,0 +1,3 @@
+from jsa_asr.cli import main
+
+main()

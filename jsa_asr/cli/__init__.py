@@ -1,0 +1,23 @@
+"""The `jsa-asr` command. Each module imports its heavy libraries only when its command runs."""
+
+import sys
+
+import typer
+
+from jsa_asr.errors import UserError
+
+app = typer.Typer(
+    help="Semi-supervised speech recognition by Joint Stochastic Approximation.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"token_normalize_func": lambda flag: flag.replace("_", "-")},
+)
+
+
+def main() -> None:
+    try:
+        app(prog_name="jsa-asr")
+    except (UserError, OSError) as error:
+        sys.exit(f"jsa-asr: {error}")

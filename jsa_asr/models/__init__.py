@@ -1,0 +1,1 @@
+"""Frontends, proposals, priors and the channel."""

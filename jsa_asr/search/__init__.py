@@ -1,0 +1,1 @@
+"""Beam search and the n-gram that guides it."""
