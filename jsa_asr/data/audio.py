@@ -1,0 +1,185 @@
+"""Audio of any format, rate and channel count, as mono float32 at 16 kHz."""
+
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import soundfile
+import soxr
+
+from jsa_asr.data import converters
+from jsa_asr.data.utterance import Utterance
+from jsa_asr.errors import UserError
+
+SAMPLE_RATE = 16000
+MAX_OVERSHOOT = 0.5  # seconds by which a segment may pass the end of its recording, as in Kaldi
+BLOCK_FRAMES = 2**18
+
+
+class AudioError(UserError):
+    """One utterance's audio cannot be used. The others may be fine."""
+
+    def __init__(self, message: str, cause: str = "") -> None:
+        super().__init__(message)
+        self.cause = cause or message
+
+
+def resample(samples: np.ndarray, rate: int) -> np.ndarray:
+    """Mono samples at `rate`, as float32 at 16 kHz."""
+    samples = np.ascontiguousarray(samples, dtype=np.float32)
+    return samples if rate == SAMPLE_RATE else soxr.resample(samples, rate, SAMPLE_RATE)
+
+
+class AudioReader:
+    """Keeps the last recording open, so that a converter runs once for consecutive segments. One per thread."""
+
+    def __init__(self, allow_shell: bool = False) -> None:
+        self.allow_shell = allow_shell
+        self._audio: str | None = None
+        self._sound: _Stream | str = ""  # the open recording, or why it would not open
+
+    def read(self, utterance: Utterance) -> np.ndarray:
+        return np.concatenate(list(self.blocks(utterance)))
+
+    def blocks(self, utterance: Utterance) -> Iterator[np.ndarray]:
+        """The samples of `read`, a few seconds at a time. Finish one utterance before starting the next."""
+        sound = self._open(utterance)
+        if sound.samplerate == SAMPLE_RATE:
+            yield from self._decode(sound, utterance)
+            return
+        resampler = soxr.ResampleStream(sound.samplerate, SAMPLE_RATE, num_channels=1)
+        for block in self._decode(sound, utterance):
+            yield resampler.resample_chunk(block)
+        yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
+
+    def measure(self, utterance: Utterance) -> Utterance:
+        """The utterance with the duration that decoding finds, and its end clipped to the recording's."""
+        sound = self._open(utterance)
+        duration = round(sum(map(len, self._decode(sound, utterance))) / sound.samplerate, 6)
+        end = utterance.end
+        if end is not None and end - utterance.start - duration > 2 / sound.samplerate:
+            end = round(utterance.start + duration, 6)
+        return replace(utterance, end=end, duration=duration)
+
+    def close(self) -> None:
+        if isinstance(self._sound, _Stream):
+            self._sound.close()
+        self._audio, self._sound = None, ""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _open(self, utterance: Utterance) -> "_Stream":
+        if utterance.audio != self._audio:
+            self.close()
+            try:
+                self._sound = _open_recording(utterance.audio, self.allow_shell)
+            except (_Unreadable, converters.ConverterError) as error:
+                self._sound = str(error)
+            self._audio = utterance.audio
+        if isinstance(self._sound, str):
+            raise _fault(utterance, self._sound)
+        return self._sound
+
+    def _decode(self, sound: "_Stream", utterance: Utterance) -> Iterator[np.ndarray]:
+        """Mono blocks at the recording's own rate. The decoded samples count, not the header's length."""
+        rate, channel = sound.samplerate, utterance.channel
+        if channel is not None and channel >= sound.channels:
+            raise _fault(utterance, f"no channel {channel}: it has {sound.channels}, counted from 0")
+        position = first = round(utterance.start * rate)
+        last = sound.frames if utterance.end is None else min(round(utterance.end * rate), sound.frames)
+        try:
+            if first < last:
+                sound.move_to(first)
+            while position < last and len(block := sound.take(min(BLOCK_FRAMES, last - position))):
+                position += len(block)
+                if not np.isfinite(block).all():
+                    raise _fault(utterance, "NaN or infinite samples")
+                yield _mono(block, channel)
+        except soundfile.LibsndfileError as error:
+            sound.position = -1
+            raise _fault(utterance, f"cut off or damaged ({error.error_string.rstrip('.')})") from None
+        if position == first:
+            raise _fault(utterance, f"no samples from {utterance.start:g} s on" if first else "no samples")
+        if utterance.end is not None and utterance.end - position / rate >= MAX_OVERSHOOT:
+            raise _fault(utterance, f"the segment ends at {utterance.end:g} s, the recording at {position / rate:g} s")
+
+
+class _Stream(soundfile.SoundFile):
+    """A sound file that seeks only when asked: soundfile seeks after each read, which garbles MP3."""
+
+    position = 0
+
+    def seekable(self) -> bool:
+        return False
+
+    def move_to(self, frame: int) -> None:
+        if frame != self.position:
+            self.position = self.seek(frame)
+
+    def take(self, frames: int) -> np.ndarray:
+        block = self.read(frames, "float32", always_2d=True)  # (frames, channels)
+        self.position += len(block)
+        return block
+
+
+class _Unreadable(Exception):
+    pass
+
+
+def _open_recording(audio: str, allow_shell: bool) -> _Stream:
+    if audio.endswith("|"):
+        return _convert(converters.pipe_commands(audio, allow_shell))
+    path = Path(audio)
+    try:
+        if not path.is_file():
+            raise _Unreadable("no such file")
+        if not path.stat().st_size:
+            raise _Unreadable("empty file")
+        sound = _Stream(bytes(path))
+    except OSError as error:
+        raise _Unreadable(error.strerror) from None
+    except soundfile.LibsndfileError as error:
+        if shutil.which("ffmpeg"):
+            return _convert(converters.ffmpeg_commands(audio, SAMPLE_RATE))
+        raise _Unreadable(f"{error.error_string.rstrip('.')} (M4A and the like need ffmpeg on the PATH)") from None
+    if _is_cut_off(sound):
+        sound.close()
+        raise _Unreadable("cut off: shorter than its header says")
+    return sound
+
+
+def _convert(commands: list[list[str]]) -> _Stream:
+    """The output lies in a nameless file, not in memory, until the stream is closed."""
+    with tempfile.TemporaryFile() as output:
+        converters.run(commands, output)
+        try:
+            return _Stream(os.dup(output.fileno()))
+        except soundfile.LibsndfileError:
+            raise _Unreadable("the command wrote no audio to standard output") from None
+
+
+def _is_cut_off(sound: _Stream) -> bool:
+    """A WAV file that lacks over a tenth of its samples. One saved from a pipe declares about 2 or 4 GiB instead."""
+    sizes = re.search(r"^data : (\d+) \(should be (\d+)\)", sound.extra_info, re.MULTILINE)
+    return sizes is not None and int(sizes[2]) / 0.9 < int(sizes[1]) < 0x7F000000
+
+
+def _mono(block: np.ndarray, channel: int | None) -> np.ndarray:
+    channels = block.shape[1]
+    if channel is None and channels > 1:
+        return block @ np.full(channels, 1 / channels, np.float32)  # much faster than mean over a short axis
+    return np.ascontiguousarray(block[:, channel or 0])
+
+
+def _fault(utterance: Utterance, cause: str) -> AudioError:
+    return AudioError(f"{utterance.audio} ({utterance.id}): {cause}; mend the audio or leave it out", cause)
