@@ -1,0 +1,22 @@
+"""Settings of the n-gram and of the searches that it guides."""
+
+from pathlib import Path
+
+from pydantic import Field
+
+from jsa_asr.settings import Settings
+
+
+class NgramConfig(Settings):
+    order: int = Field(default=10, ge=1, le=32, description="Tokens in the longest n-gram.")
+    min_context_count: int = Field(default=2, ge=1, description="Pruning: a context seen fewer times is left out.")
+    max_tokens: int = Field(default=30_000_000, ge=1, le=2_000_000_000, description="Text beyond this is left out.")
+    arpa: Path | None = Field(default=None, description="An ARPA file, of tokens or of words, to use instead.")
+
+
+class SearchWeights(Settings):
+    """A hypothesis scores `acoustic + lm * log p(h) + token * tokens + word * separators`."""
+
+    lm: float = Field(default=1.0, ge=0, description="Weight of the n-gram's log-probability.")
+    token: float = Field(default=0.0, description="Bonus per token.")
+    word: float = Field(default=0.0, description="Further bonus per separator.")

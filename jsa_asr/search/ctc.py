@@ -1,0 +1,242 @@
+"""CTC prefix beam search with an n-gram.
+
+Masses are plain probabilities with the n-gram and the bonuses multiplied in, rescaled at each frame, so the inner
+loops take no logarithm. An extension is looked up only if it could enter the beam with an n-gram probability of 1,
+which makes a surely blank frame cost one pass over the beam and loses nothing.
+"""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from numba import njit
+from numpy.typing import ArrayLike
+
+from jsa_asr.search.config import SearchWeights
+from jsa_asr.search.hypothesis import Hypothesis
+from jsa_asr.search.ngram import BOUNDARY, UNKNOWN, Ngram, advance
+
+MARGIN = 1e-13  # a new prefix this far (30 nats) under the best is dropped even if the beam has room
+MAX_TOKENS = 64  # tried per frame
+LOG_PROB_FLOOR = -80.0  # float32 holds its exponential
+CACHE_SIZE = 4096  # n-gram look-ups; a power of 2
+
+# A node of the tree of prefixes. `gain` is the factor of its last token; `slot` is its place in the beam, or -1.
+PREFIX = np.dtype(
+    [(name, "i4") for name in ("parent", "token", "child", "sibling", "state", "slot")] + [("lm", "f8"), ("gain", "f8")]
+)
+# A place in the beam: the mass of alignments that end in a blank, and of all. `token` >= 0 awaits a node of its own.
+SLOT = np.dtype([("prefix", "i4"), ("token", "i4"), ("blank", "f8"), ("total", "f8")])
+LOOKUP = np.dtype([("key", "i8"), ("state", "i8"), ("lm", "f8"), ("gain", "f8")])
+
+
+def ctc_search(
+    log_probs: np.ndarray,
+    lengths: ArrayLike,
+    ngram: Ngram,
+    weights: SearchWeights,
+    beam: int,
+    nbest: int = 1,
+    separator: int | None = None,
+    threads: int = 1,
+) -> list[list[Hypothesis]]:
+    """Up to `nbest` hypotheses, best first, for each utterance of `log_probs` [B, T, V].
+
+    None holds the unknown token. Alignments with a leading, doubled or trailing separator count towards the
+    hypothesis without it, so `acoustic` can exceed the CTC probability of the tokens themselves.
+    """
+    if log_probs.shape[2] != ngram.vocab_size or beam < 1:
+        raise ValueError(f"cannot search {log_probs.shape[2]} tokens with an n-gram of {ngram.vocab_size}, beam {beam}")
+    bonus = np.full(ngram.vocab_size, weights.token)
+    if separator is not None:
+        bonus[separator] += weights.word
+    space = -1 if separator is None else int(separator)
+
+    def search(frames: np.ndarray, length: int) -> list[Hypothesis]:
+        probs = np.exp(np.fmax(frames[:length], LOG_PROB_FLOOR, dtype=np.float32, order="C"))
+        tree, slots, log_scale = _search(probs, ngram.states, ngram.arcs, ngram.start, weights.lm, bonus, beam, space)
+        tokens, sizes, acoustic, lm, score = _finish(
+            tree, slots, ngram.states, ngram.arcs, weights.lm, bonus, space, len(probs)
+        )
+        return [
+            Hypothesis(tuple(tokens[i, : sizes[i]][::-1].tolist()), float(acoustic[i] + log_scale), float(lm[i]))
+            for i in np.argsort(-score, kind="stable")[:nbest]
+            if score[i] > -np.inf
+        ]
+
+    with ThreadPoolExecutor(threads) as pool:
+        return list((pool.map if threads > 1 else map)(search, log_probs, np.asarray(lengths).tolist()))
+
+
+@njit(cache=True, nogil=True)
+def _search(
+    probs: np.ndarray,
+    states: np.ndarray,
+    arcs: np.ndarray,
+    start: int,
+    lm_weight: float,
+    bonus: np.ndarray,
+    beam: int,
+    separator: int,
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """The tree of prefixes, the last frame's beam, and the log of the factor taken out of its masses."""
+    tree, cache = np.empty(len(probs) * beam + 1, PREFIX), np.zeros(CACHE_SIZE, LOOKUP)
+    old, new = np.zeros(beam, SLOT), np.zeros(beam, SLOT)
+    tokens = np.empty(MAX_TOKENS + 1, np.int64)
+    max_gain = 0.0
+    for value in bonus:
+        max_gain = max(max_gain, np.exp(value))
+
+    root = tree[0]  # the empty prefix behaves as if it followed a separator
+    root.parent, root.token, root.child, root.state, root.slot, root.lm = -1, separator, -1, start, 0, 0.0
+    old[0].blank = old[0].total = best = 1.0
+    nodes, size, log_scale = 1, 1, 0.0
+
+    for t in range(len(probs)):
+        frame, scale = probs[t], 1 / best
+        log_scale += np.log(best)
+        best = _stay(tree, old, new, size, frame, scale, separator)
+        filled, worst = size, _worst(new, size)
+        floor = new[worst].total if filled == beam else best * MARGIN
+
+        for rank in range(_likely_tokens(frame, floor / max_gain, tokens)):
+            token = tokens[rank]
+            prob = frame[token] * scale
+            if frame[token] * max_gain <= floor:
+                break
+            for i in range(size):
+                prefix = old[i].prefix
+                repeats = tree[prefix].token == token
+                mass = (old[i].blank if repeats else old[i].total) * prob
+                if mass * max_gain <= floor or (repeats and token == separator):
+                    continue
+                mass *= cache[_look_up(cache, states, arcs, tree[prefix].state, token, lm_weight, bonus)].gain
+                if mass <= floor:
+                    continue
+                child = _child(tree, prefix, token)
+                if child >= 0 and tree[child].slot >= 0:
+                    continue  # `_stay` has added this mass
+                slot = new[filled if filled < beam else worst]
+                slot.prefix, slot.token, slot.blank, slot.total = prefix, token, 0.0, mass
+                best, filled = max(best, mass), min(filled + 1, beam)
+                if filled == beam:
+                    worst = _worst(new, beam)
+                    floor = new[worst].total
+
+        for i in range(size):
+            tree[old[i].prefix].slot = -1
+        for i in range(filled):
+            prefix, token = new[i].prefix, np.int64(new[i].token)
+            if token >= 0:
+                child = _child(tree, prefix, token)
+                if child < 0:
+                    step = cache[_look_up(cache, states, arcs, tree[prefix].state, token, lm_weight, bonus)]
+                    child, node, nodes = nodes, tree[nodes], nodes + 1
+                    node.parent, node.token, node.child, node.sibling = prefix, token, -1, tree[prefix].child
+                    node.state, node.lm, node.gain = step.state, tree[prefix].lm + step.lm, step.gain
+                    tree[prefix].child = child
+                new[i].prefix = child
+            tree[new[i].prefix].slot = i
+        old, new, size = new, old, filled
+    return tree, old[:size], log_scale
+
+
+@njit(cache=True, nogil=True)
+def _stay(
+    tree: np.ndarray, old: np.ndarray, new: np.ndarray, size: int, frame: np.ndarray, scale: float, separator: int
+) -> float:
+    """Carry the beam's own prefixes over a frame, and return the greatest mass."""
+    best = 0.0
+    for i in range(size):
+        node = tree[old[i].prefix]
+        emitting = old[i].total if node.token == separator else old[i].total - old[i].blank
+        if node.parent >= 0 and tree[node.parent].slot >= 0:
+            parent = old[tree[node.parent].slot]
+            emitting += node.gain * (parent.blank if tree[node.parent].token == node.token else parent.total)
+        new[i].prefix, new[i].token = old[i].prefix, -1
+        new[i].blank = old[i].total * frame[BOUNDARY] * scale
+        new[i].total = new[i].blank + (emitting * frame[node.token] * scale if node.token >= 0 else 0.0)
+        best = max(best, new[i].total)
+    return best
+
+
+@njit(cache=True, nogil=True)
+def _likely_tokens(frame: np.ndarray, threshold: float, tokens: np.ndarray) -> int:
+    """Put the tokens above the threshold in `tokens`, likeliest first, and return how many."""
+    count = 0
+    for token in range(UNKNOWN + 1, len(frame)):
+        if frame[token] > threshold:
+            place = count
+            while place and frame[tokens[place - 1]] < frame[token]:
+                tokens[place] = tokens[place - 1]
+                place -= 1
+            tokens[place] = token
+            if count < MAX_TOKENS:
+                count += 1
+            else:
+                threshold = frame[tokens[count - 1]]
+    return count
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _look_up(
+    cache: np.ndarray, states: np.ndarray, arcs: np.ndarray, state: int, token: int, lm_weight: float, bonus: np.ndarray
+) -> int:
+    """Where the cache holds this step of the n-gram, once it does."""
+    place, key = (state * 40503 + token) & (CACHE_SIZE - 1), (np.int64(state) << 32) + token
+    entry = cache[place]
+    if entry.key != key:
+        entry.lm, entry.state = advance(states, arcs, np.int64(state), token)
+        entry.key, entry.gain = key, np.exp(lm_weight * entry.lm + bonus[token])
+    return place
+
+
+@njit(cache=True, nogil=True)
+def _child(tree: np.ndarray, prefix: int, token: int) -> int:
+    child = tree[prefix].child
+    while child >= 0 and tree[child].token != token:
+        child = tree[child].sibling
+    return child
+
+
+@njit(cache=True, nogil=True)
+def _worst(slots: np.ndarray, size: int) -> int:
+    worst, least = 0, np.inf
+    for i in range(size):
+        if slots[i].total < least:
+            worst, least = i, slots[i].total
+    return worst
+
+
+@njit(cache=True, nogil=True)
+def _finish(
+    tree: np.ndarray,
+    slots: np.ndarray,
+    states: np.ndarray,
+    arcs: np.ndarray,
+    lm_weight: float,
+    bonus: np.ndarray,
+    separator: int,
+    frames: int,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Each slot's tokens (backwards), their number, and its acoustic, n-gram and weighted scores."""
+    for slot in slots:  # hand the mass of a trailing separator to the prefix before it
+        node = tree[slot.prefix]
+        if node.token == separator and node.parent >= 0:
+            slot.prefix, slot.total = node.parent, slot.total / node.gain
+            if tree[node.parent].slot >= 0:
+                slots[tree[node.parent].slot].total += slot.total
+                slot.total = 0.0
+
+    tokens, sizes = np.empty((len(slots), frames), np.int32), np.zeros(len(slots), np.int32)
+    acoustic, lm, score = np.empty(len(slots)), np.empty(len(slots)), np.empty(len(slots))
+    for i in range(len(slots)):
+        node = tree[slots[i].prefix]
+        end, _ = advance(states, arcs, np.int64(node.state), np.int64(BOUNDARY))
+        lm[i], score[i] = node.lm + end, np.log(slots[i].total) + lm_weight * end
+        acoustic[i] = score[i] - lm_weight * lm[i]
+        while node.parent >= 0:
+            tokens[i, sizes[i]] = node.token
+            acoustic[i] -= bonus[node.token]
+            sizes[i] += 1
+            node = tree[node.parent]
+    return tokens, sizes, acoustic, lm, score

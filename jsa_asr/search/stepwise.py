@@ -1,0 +1,173 @@
+"""Label-synchronous beam search with an n-gram, for attention decoders.
+
+The decoder runs on its own device. Only each slot's few best tokens come to the CPU, where the n-gram lives.
+"""
+
+from collections.abc import Sequence
+from itertools import chain
+from typing import Protocol
+
+import numpy as np
+import torch
+from numba import njit
+from numpy.typing import ArrayLike
+
+from jsa_asr.search.config import SearchWeights
+from jsa_asr.search.hypothesis import Hypothesis
+from jsa_asr.search.ngram import BOUNDARY, Ngram, advance
+
+MIN_LOOP = 4  # tokens that must repeat to make a loop, so that "ll" and "anana" are none
+
+# How far the n-gram has read a hypothesis. A separator is `owed` until a token follows it.
+READING = np.dtype([("state", "i8"), ("tokens", "i8"), ("owed", "i8"), ("lm", "f8"), ("score", "f8")])
+
+
+class Decoder(Protocol):
+    """A decoder over B utterances, with W = `beam` slots for each."""
+
+    @property
+    def end(self) -> int:
+        """The token that ends a hypothesis."""
+
+    def step(self, tokens: torch.Tensor | None, parents: torch.Tensor | None) -> torch.Tensor:
+        """Log-probabilities [B, W, V] of the next token, once slot [b, w] has become slot [b, parents[b, w]]
+        followed by tokens[b, w]. Both are None at the first step, whose result may be [B, 1, V].
+        """
+
+
+class Spelling:
+    """The n-gram tokens, zero or more, that each of a decoder's tokens stands for."""
+
+    def __init__(self, spellings: Sequence[Sequence[int]]) -> None:
+        self.tokens = np.fromiter(chain.from_iterable(spellings), np.int64)
+        self.offsets = np.cumsum([0, *map(len, spellings)])
+
+
+@torch.no_grad()
+def stepwise_search(
+    decoder: Decoder,
+    max_lengths: ArrayLike,
+    ngram: Ngram,
+    weights: SearchWeights,
+    beam: int,
+    nbest: int = 1,
+    separator: int | None = None,
+    spelling: Spelling | Sequence[Sequence[int]] | None = None,
+    preselect: int = 8,
+) -> list[list[Hypothesis]]:
+    """Up to `nbest` hypotheses for each utterance, best first, in the decoder's tokens and without its end token.
+
+    The n-gram reads the `preselect` best tokens of each slot: as they are, or through `spelling`, in which case
+    leading, repeated and trailing separators collapse. A token that continues a loop earns no bonus.
+    Hypotheses that reach `max_lengths` without ending are returned only if none ended.
+    """
+    caps = np.asarray(max_lengths.cpu() if isinstance(max_lengths, torch.Tensor) else max_lengths)
+    collapse = spelling is not None
+    if not isinstance(spelling, Spelling):
+        spelling = Spelling([[token] for token in range(ngram.vocab_size)] if spelling is None else spelling)
+    ngram.check_tokens(spelling.tokens)
+    rules = (decoder.end, -1 if separator is None else separator, collapse, weights.lm, weights.token, weights.word)
+
+    def read(history: np.ndarray, readings: np.ndarray, tokens: np.ndarray) -> np.ndarray:
+        return _read(ngram.states, ngram.arcs, spelling.tokens, spelling.offsets, rules, history, readings, tokens)
+
+    rows = np.arange(len(caps))[:, None]
+    history = np.zeros((len(caps), beam, 0), np.int64)
+    acoustic = np.full((len(caps), beam), -np.inf)
+    readings = np.zeros((len(caps), beam), READING)
+    acoustic[:, 0], readings["state"] = 0, ngram.start
+    ended: list[list[tuple[float, Hypothesis]]] = [[] for _ in caps]
+    active = np.ones(len(caps), bool)
+    moves: Sequence[torch.Tensor | None] = (None, None)
+
+    while active.any():
+        log_probs = decoder.step(*moves)
+        if log_probs.shape[2] >= len(spelling.offsets):
+            raise ValueError(f"the decoder has {log_probs.shape[2]} tokens, and only {len(spelling.offsets) - 1} spelt")
+        top = log_probs.topk(min(max(preselect, beam + 1), log_probs.shape[2]))
+        width = top.indices.shape[2]
+        tokens = top.indices.expand(-1, beam, -1).contiguous().cpu().numpy()
+        # Candidates, [B, W * width]
+        new_readings = read(history, readings, tokens).reshape(len(caps), -1)
+        new_acoustic = (acoustic[:, :, None] + top.values.float().cpu().numpy()).reshape(len(caps), -1)
+        tokens = tokens.reshape(len(caps), -1)
+        scores = new_acoustic + new_readings["score"]
+
+        ends = tokens == decoder.end
+        leaders = np.argsort(-scores, kind="stable")[:, :beam]
+        for b, rank in np.argwhere((ends & (scores > -np.inf))[rows, leaders] & active[:, None]):
+            i = leaders[b, rank]
+            ended[b].append((scores[b, i], _hypothesis(history[b, i // width], new_acoustic[b, i], new_readings[b, i])))
+
+        capped = active & (caps <= history.shape[2])
+        for b in np.flatnonzero(capped):
+            if not ended[b]:
+                closed = read(history[b, None], readings[b, None], np.full((1, beam, 1), decoder.end)).ravel()
+                for w in np.flatnonzero(acoustic[b] > -np.inf):
+                    hypothesis = _hypothesis(history[b, w], acoustic[b, w], closed[w])
+                    ended[b].append((acoustic[b, w] + closed[w]["score"], hypothesis))
+
+        scores[ends] = new_acoustic[ends] = -np.inf
+        kept = np.argsort(-scores, kind="stable")[:, :beam]
+        acoustic, readings = new_acoustic[rows, kept], new_readings[rows, kept]
+        history = np.concatenate([history[rows, kept // width], tokens[rows, kept, None]], axis=2)
+        # A bonus lets scores rise, so no bound says when to stop: go on until a beam's worth have ended higher.
+        bar = [sorted(score for score, _ in found)[-beam] if len(found) >= beam else -np.inf for found in ended]
+        active &= ~capped & (scores.max(axis=1) > bar)
+        moves = [torch.from_numpy(array).to(log_probs.device) for array in (tokens[rows, kept], kept // width)]
+
+    return [[hypothesis for _, hypothesis in sorted(found, key=lambda item: -item[0])[:nbest]] for found in ended]
+
+
+def _hypothesis(tokens: np.ndarray, acoustic: float, reading: np.void) -> Hypothesis:
+    return Hypothesis(tuple(tokens.tolist()), float(acoustic), float(reading["lm"]))
+
+
+@njit(cache=True, nogil=True)
+def _read(
+    states: np.ndarray,
+    arcs: np.ndarray,
+    spelt: np.ndarray,
+    offsets: np.ndarray,
+    rules: tuple[int, int, bool, float, float, float],
+    history: np.ndarray,
+    readings: np.ndarray,
+    tokens: np.ndarray,
+) -> np.ndarray:
+    """The reading of each slot [B, W] after each of its `tokens` [B, W, K]."""
+    end, separator, collapse, lm_weight, token_bonus, word_bonus = rules
+    result = np.empty(tokens.shape, READING)
+    for b, w in np.ndindex(readings.shape):
+        before, looping = readings[b, w], _token_that_loops(history[b, w])
+        for k in range(tokens.shape[2]):
+            token = tokens[b, w, k]
+            result[b, w, k] = before
+            after, bonus = result[b, w, k], 0.0
+            if token == end:
+                after.lm += advance(states, arcs, after.state, np.int64(BOUNDARY))[0]
+            else:
+                for letter in spelt[offsets[token] : offsets[token + 1]]:
+                    if collapse and letter == separator:
+                        after.owed = after.tokens > 0
+                        continue
+                    for remaining in range(after.owed, -1, -1):
+                        unit = separator if remaining else letter
+                        log_prob, after.state = advance(states, arcs, after.state, unit)
+                        after.lm += log_prob
+                        after.tokens += 1
+                        bonus += token_bonus + word_bonus * (unit == separator)
+                    after.owed = 0
+            after.score += lm_weight * (after.lm - before.lm) + (min(bonus, 0.0) if token == looping else bonus)
+    return result
+
+
+@njit(cache=True, nogil=True)
+def _token_that_loops(tokens: np.ndarray) -> int:
+    """If the tokens end in a phrase said twice running, the token that goes on to say it a third time; else -1."""
+    for period in range(1, len(tokens) // 2 + 1):
+        matched = 0
+        while period + matched < len(tokens) and tokens[-1 - matched] == tokens[-1 - matched - period]:
+            matched += 1
+            if matched == max(period, MIN_LOOP):
+                return tokens[-period]
+    return -1

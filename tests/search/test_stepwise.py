@@ -1,0 +1,90 @@
+import itertools
+
+import numpy as np
+import pytest
+import torch
+
+from jsa_asr.search.config import NgramConfig, SearchWeights
+from jsa_asr.search.kneser_ney import estimate
+from jsa_asr.search.stepwise import stepwise_search
+
+SPACE = 2
+WEIGHTS = SearchWeights(lm=0.7, token=0.9, word=0.3)
+NO_WEIGHTS = SearchWeights(lm=0)
+
+
+@pytest.fixture(scope="module")
+def ngram():
+    tokens = np.random.default_rng(0).choice([0, 2, 3, 4], 400)
+    return estimate(np.append(tokens, 0), 5, NgramConfig(order=3), SPACE)
+
+
+class Scripted:
+    """A decoder that asks `rule(utterance, prefix)` for its log-probabilities."""
+
+    def __init__(self, rule, utterances, end=0):
+        self.rule, self.utterances, self.end = rule, utterances, end
+
+    def step(self, tokens, parents):
+        if tokens is None:
+            self.slots = [[()] for _ in self.utterances]
+        else:
+            moves = zip(self.slots, parents.tolist(), tokens.tolist(), strict=True)
+            self.slots = [[(*old[p], t) for p, t in zip(ps, ts, strict=True)] for old, ps, ts in moves]
+        rows = [[self.rule(u, slot) for slot in slots] for u, slots in zip(self.utterances, self.slots, strict=True)]
+        return torch.tensor(np.array(rows))
+
+
+def random_rule(utterance, prefix):
+    logits = np.random.default_rng([utterance, len(prefix), *prefix]).normal(size=5)
+    return logits - np.logaddexp.reduce(logits)
+
+
+@pytest.mark.parametrize("spelling", [None, [[SPACE, 3, 4], [], [SPACE], [4, SPACE], [3]]])
+def test_a_wide_beam_equals_enumeration(ngram, spelling):
+    end = 0 if spelling is None else 4
+    exact = []
+    for length in range(4):
+        for tokens in itertools.product(set(range(5)) - {end}, repeat=length):
+            acoustic = sum(random_rule(0, tokens[:i])[token] for i, token in enumerate([*tokens, end]))
+            text = tokens
+            if spelling:
+                words = "".join("__ ab"[letter] for token in tokens for letter in spelling[token]).split()
+                text = tuple("__ ab".index(letter) for letter in " ".join(words))
+            lm = ngram.log_probs([text])[0]
+            score = acoustic + WEIGHTS.lm * lm + WEIGHTS.token * len(text) + WEIGHTS.word * text.count(SPACE)
+            exact.append((-score, tokens, acoustic, lm))
+    exact.sort()
+
+    [found] = stepwise_search(Scripted(random_rule, [0], end), [3], ngram, WEIGHTS, 320, 320, SPACE, spelling)
+
+    assert [h.tokens for h in found] == [row[1] for row in exact]
+    assert np.array([h[1:] for h in found]) == pytest.approx(np.array([row[2:] for row in exact]), abs=1e-4)
+
+
+def test_a_beam_of_one_without_weights_is_greedy(ngram):
+    caps = [0, 2, 2, 3, 30, 30, 30, 30]
+    found = stepwise_search(Scripted(random_rule, range(8)), caps, ngram, NO_WEIGHTS, 1, 1, SPACE)
+    for utterance, cap in enumerate(caps):
+        tokens = ()
+        while len(tokens) < cap and (token := random_rule(utterance, tokens).argmax()):
+            tokens += (token,)
+        assert [h.tokens for h in found[utterance]] == [tokens]
+
+
+def test_results_do_not_depend_on_the_batch(ngram):
+    caps = [4, 20, 9]
+    together = stepwise_search(Scripted(random_rule, range(3)), caps, ngram, WEIGHTS, 4, 3, SPACE)
+    for i, cap in enumerate(caps):
+        assert stepwise_search(Scripted(random_rule, [i]), [cap], ngram, WEIGHTS, 4, 3, SPACE) == [together[i]]
+
+
+def test_a_bonus_does_not_feed_a_loop(ngram):
+    def stammer(_, prefix):
+        probs = np.full(5, 1e-9)
+        probs[[3, 4, 4, 2][len(prefix) % 4]] = 0.8
+        probs[0] = 0.2 if prefix and len(prefix) % 4 == 0 else 1e-9
+        return np.log(probs)
+
+    [[best]] = stepwise_search(Scripted(stammer, [0]), [100], ngram, SearchWeights(lm=0, token=1), 4)
+    assert best.tokens == (3, 4, 4, 2) * 2
