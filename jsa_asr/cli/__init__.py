@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from jsa_asr.cli import score
 from jsa_asr.errors import UserError
 
 app = typer.Typer(
@@ -14,6 +15,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"token_normalize_func": lambda flag: flag.replace("_", "-")},
 )
+app.callback()(lambda: None)
+app.command()(score.score)
 
 
 def main() -> None:

@@ -1,0 +1,143 @@
+"""A recognised utterance or recording, and the formats that it is written in."""
+
+import html
+import json
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from jsa_asr.errors import UserError
+
+Format = Literal["text", "json", "srt", "vtt", "ctm"]
+
+LINE_CHARACTERS = 42  # a subtitle has one or two such lines
+CUE_SECONDS = 7.0
+SHORTEST_CUE_SECONDS = 1.0
+PAUSE_SECONDS = 0.7  # a silence this long always ends a cue
+
+
+@dataclass(frozen=True)
+class Word:
+    text: str
+    start: float  # seconds from the start of the transcript's audio
+    end: float
+    confidence: float  # 0 to 1
+
+
+@dataclass(frozen=True)
+class Transcript:
+    id: str
+    words: tuple[Word, ...]
+    text: str
+    confidence: float  # 0 to 1
+    duration: float  # seconds
+    recording: str | None = None  # the recording that a Kaldi segment was cut from
+    offset: float = 0.0  # where in that recording it starts; CTM and subtitles count from the recording's start
+    channel: int = 0  # of that recording, from 0
+
+
+def render(transcript: Transcript, format: str) -> str:
+    """Text, JSON and CTM are lines, which may be joined across transcripts. SRT and VTT are a whole file each."""
+    if format not in _WRITERS:
+        raise UserError(f"unknown format '{format}': choose one of {', '.join(_WRITERS)}")
+    return _WRITERS[format](transcript)
+
+
+def _text(transcript: Transcript) -> str:
+    return " ".join([_field(transcript.id), *transcript.text.split()]) + "\n"
+
+
+def _json(transcript: Transcript) -> str:
+    def rounded(value: float) -> float:
+        return round(float(value), 3)
+
+    record = {
+        "id": transcript.id,
+        "text": transcript.text,
+        "confidence": rounded(transcript.confidence),
+        "duration": rounded(transcript.duration),
+        "recording": transcript.recording or transcript.id,
+        "offset": rounded(transcript.offset),
+        "words": [
+            {"text": w.text, "start": rounded(w.start), "end": rounded(w.end), "confidence": rounded(w.confidence)}
+            for w in transcript.words
+        ],
+    }
+    return json.dumps(record, ensure_ascii=False) + "\n"
+
+
+def _ctm(transcript: Transcript) -> str:
+    source = f"{_field(transcript.recording or transcript.id)} {transcript.channel + 1}"
+    return "".join(
+        f"{source} {transcript.offset + w.start:.2f} {w.end - w.start:.2f} {_field(w.text)} {w.confidence:.3f}\n"
+        for w in transcript.words
+    )
+
+
+def _srt(transcript: Transcript) -> str:
+    # SRT has no escapes, and players obey <tags> and {\codes}. Full-width brackets look alike and stay text.
+    inert = str.maketrans("<>{}", "＜＞｛｝")
+    return "".join(
+        f"{number}\n{_clock(start, ',')} --> {_clock(end, ',')}\n{text.translate(inert)}\n\n"
+        for number, (start, end, text) in enumerate(_cues(transcript), 1)
+    )
+
+
+def _vtt(transcript: Transcript) -> str:
+    return "WEBVTT\n\n" + "".join(
+        f"{_clock(start, '.')} --> {_clock(end, '.')}\n{html.escape(text, quote=False)}\n\n"
+        for start, end, text in _cues(transcript)
+    )
+
+
+_WRITERS: dict[str, Callable[[Transcript], str]] = {"text": _text, "json": _json, "srt": _srt, "vtt": _vtt, "ctm": _ctm}
+
+
+def _field(name: str) -> str:
+    """Blanks separate the columns of Kaldi text and CTM, but file names have them."""
+    return "_".join(name.split())
+
+
+def _clock(seconds: float, decimal_mark: str) -> str:
+    whole, milliseconds = divmod(round(seconds * 1000), 1000)
+    return f"{whole // 3600:02}:{whole // 60 % 60:02}:{whole % 60:02}{decimal_mark}{milliseconds:03}"
+
+
+def _cues(transcript: Transcript) -> Iterator[tuple[float, float, str]]:
+    """Start, end and text. A brief cue lingers so that it can be read, but never into the next."""
+    groups = list(_group(transcript.words))
+    for index, words in enumerate(groups):
+        limit = groups[index + 1][0].start if index + 1 < len(groups) else max(transcript.duration, words[-1].end)
+        end = min(max(words[-1].end, words[0].start + SHORTEST_CUE_SECONDS), limit)
+        yield transcript.offset + words[0].start, transcript.offset + end, "\n".join(_lines(words))
+
+
+def _group(words: Sequence[Word]) -> Iterator[list[Word]]:
+    cue: list[Word] = []
+    for word in words:
+        if cue and word.start - cue[-1].end >= PAUSE_SECONDS:
+            yield cue
+            cue = []
+        cue.append(word)
+        while len(cue) > 1 and not _fits(cue):
+            # Break at the longest pause that leaves no stub behind; the latest, among equals.
+            cuts = range(max(1, len(cue) // 3), len(cue))
+            cut = max(cuts, key=lambda i: (round(cue[i].start - cue[i - 1].end, 2), i))
+            yield cue[:cut]
+            cue = cue[cut:]
+    if cue:
+        yield cue
+
+
+def _fits(cue: Sequence[Word]) -> bool:
+    return cue[-1].end - cue[0].start <= CUE_SECONDS and max(map(len, _lines(cue))) <= LINE_CHARACTERS
+
+
+def _lines(cue: Sequence[Word]) -> list[str]:
+    """One line if that fits, or else the two most even."""
+    words = [part for word in cue for part in word.text.split()]
+    whole = " ".join(words)
+    if len(whole) <= LINE_CHARACTERS or len(words) == 1:
+        return [whole]
+    pairs = ([" ".join(words[:i]), " ".join(words[i:])] for i in range(1, len(words)))
+    return min(pairs, key=lambda pair: max(map(len, pair)))
