@@ -79,6 +79,16 @@ class Ngram:
         text = np.insert(joined.astype(np.int32), lengths.cumsum(), BOUNDARY)
         return _score_text(self.states, self.arcs, self.start, text)
 
+    def step(self, states: ArrayLike, tokens: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        """The log-probability of each token in its state, and the state after it."""
+        states, tokens = (np.array(array, np.int64, ndmin=1) for array in np.broadcast_arrays(states, tokens))
+        self.check_tokens(tokens)
+        return _advance_all(self.states, self.arcs, states, tokens)
+
+    def sources(self) -> np.ndarray:
+        """The state that each arc leaves."""
+        return np.arange(len(self.states) - 1).repeat(np.diff(self.states["first_arc"]))
+
     def save(self, path: Path) -> None:
         tensors = {"states": self.states.view("<i4"), "arcs": self.arcs.view("<i4"), "start": np.array([self.start])}
         with replacing(path) as scratch:
@@ -141,3 +151,13 @@ def _score_text(states: np.ndarray, arcs: np.ndarray, start: int, text: np.ndarr
         if text[position] == BOUNDARY:
             state = start
     return scores
+
+
+@njit(cache=True, nogil=True)
+def _advance_all(
+    states: np.ndarray, arcs: np.ndarray, sources: np.ndarray, tokens: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    log_probs, targets = np.empty(len(tokens)), np.empty(len(tokens), np.int64)
+    for i in range(len(tokens)):
+        log_probs[i], targets[i] = advance(states, arcs, sources[i], tokens[i])
+    return log_probs, targets

@@ -114,7 +114,8 @@ def stepwise_search(
         # A bonus lets scores rise, so no bound says when to stop: go on until a beam's worth have ended higher.
         bar = [sorted(score for score, _ in found)[-beam] if len(found) >= beam else -np.inf for found in ended]
         active &= ~capped & (scores.max(axis=1) > bar)
-        moves = [torch.from_numpy(array).to(log_probs.device) for array in (tokens[rows, kept], kept // width)]
+        parents = np.where(acoustic > -np.inf, kept // width, 0)  # an empty slot follows one that surely exists
+        moves = [torch.from_numpy(array).to(log_probs.device) for array in (tokens[rows, kept], parents)]
 
     return [[hypothesis for _, hypothesis in sorted(found, key=lambda item: -item[0])[:nbest]] for found in ended]
 
