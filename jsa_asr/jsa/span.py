@@ -96,7 +96,7 @@ def differences(a: Phrase, b: Phrase, longest: int, anchor: int) -> Iterator[tup
                 break
             i, j = i + 1, j + 1
         for m, n in _skips(longest):
-            if a[i + m : i + m + anchor] == b[j + n : j + n + anchor]:
+            if i + m <= len(a) and j + n <= len(b) and a[i + m : i + m + anchor] == b[j + n : j + n + anchor]:
                 break
         else:
             return
