@@ -15,7 +15,7 @@ class Axis:
     def covering(cls, values: Iterable[float], smallest_step: float = 0) -> "Axis":
         values = list(values)
         low, high = min(values), max(values)
-        rough = max((high - low) / 5, abs(high) / 1000, smallest_step) or 1
+        rough = max((high - low) / 6, abs(high) / 1000, smallest_step) or 1
         magnitude = 10 ** math.floor(math.log10(rough))
         step = next(factor * magnitude for factor in (1, 2, 5, 10) if factor * magnitude >= rough)
         first = math.floor(low / step)

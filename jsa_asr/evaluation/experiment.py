@@ -43,7 +43,8 @@ class Experiment:
 
     @property
     def headline_mode(self) -> str:
-        return "lm" if "lm" in self.modes else self.modes[0]
+        modes = [row.mode for row in self.rows if row.set == self.headline_set]
+        return "lm" if "lm" in modes or not modes else modes[0]
 
     @property
     def headlines(self) -> dict[str, Row]:

@@ -1,6 +1,6 @@
 """report.html: one file, with no script and nothing to fetch."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 
 import jinja2
@@ -59,7 +59,7 @@ def render_report(experiment: Experiment) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    headlines = list(experiment.headlines.values()) if experiment.rows else []
+    headlines = list(experiment.headlines.values())
     # The system that is shipped, whose errors are the ones worth reading.
     shipped = next((row for name in ("jsa", "supervised") for row in headlines if row.system == name), None)
     shipped = shipped or next(iter(headlines), None)
@@ -72,14 +72,16 @@ def render_report(experiment: Experiment) -> str:
         headlines=headlines,
         axis=Axis.covering(end for row in headlines for end in (row.rate, *(row.interval or ()))) if shipped else None,
         shipped=shipped,
-        curves=_charts(experiment, _CURVES),
-        diagnostics=_charts(experiment, _DIAGNOSTICS),
+        # Pretraining starts from nothing: on the same axes it would flatten every curve that starts where it ends.
+        pretraining_curves=_charts(experiment, _CURVES, experiment.trainings.keys() & {"supervised"}),
+        curves=_charts(experiment, _CURVES, experiment.trainings.keys() - {"supervised"}),
+        diagnostics=_charts(experiment, _DIAGNOSTICS, experiment.trainings.keys()),
         worst=_worst(experiment, shipped) if shipped else [],
     )
 
 
-def _charts(experiment: Experiment, subjects: Sequence[tuple[str, str, str]]) -> dict[str, Chart]:
-    logs = {system: training.log for system, training in experiment.trainings.items()}
+def _charts(experiment: Experiment, subjects: Sequence[tuple[str, str, str]], systems: Set[str]) -> dict[str, Chart]:
+    logs = {system: training.log for system, training in experiment.trainings.items() if system in systems}
     return {
         key: drawn
         for key, title, aid in subjects

@@ -34,13 +34,13 @@ def _verdicts(experiment: Experiment) -> list[Finding]:
     if not (jsa := rows.get("jsa")):
         return []
     found = []
-    if experiment.trainings["jsa"].kept_start:
+    if kept_start := experiment.trainings["jsa"].kept_start:
         found.append(Finding("bad", "JSA did not help: dev showed no reliable gain, so the starting model is shipped."))
     elif jsa.baseline and jsa.vs_baseline is not None:
         found.append(_against(jsa, rows[jsa.baseline], jsa.vs_baseline, jsa.vs_baseline_interval))
     if jsa.vs_pseudo_label is not None:
         found.append(_against(jsa, rows["pseudo_label"], jsa.vs_pseudo_label, jsa.vs_pseudo_label_interval))
-    if jsa.wrr is not None and jsa.wrr > 0:
+    if jsa.wrr is not None and jsa.wrr > 0 and not kept_start:
         rival = rows.get("pseudo_label")
         rivals = f"; pseudo_label recovers {share(rival.wrr, rival.wrr_interval)}" if rival else ""
         text = f"JSA recovers {share(jsa.wrr, jsa.wrr_interval)} of the gap to the oracle{rivals}."

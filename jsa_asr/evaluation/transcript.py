@@ -2,8 +2,8 @@
 
 import html
 import json
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from jsa_asr.errors import UserError
@@ -105,14 +105,25 @@ def _clock(seconds: float, decimal_mark: str) -> str:
 
 def _cues(transcript: Transcript) -> Iterator[tuple[float, float, str]]:
     """Start, end and text. A brief cue lingers so that it can be read, but never into the next."""
-    groups = list(_group(transcript.words))
+    groups = list(_group(_spaced(transcript)))
     for index, words in enumerate(groups):
         limit = groups[index + 1][0].start if index + 1 < len(groups) else max(transcript.duration, words[-1].end)
         end = min(max(words[-1].end, words[0].start + SHORTEST_CUE_SECONDS), limit)
         yield transcript.offset + words[0].start, transcript.offset + end, "\n".join(_lines(words))
 
 
-def _group(words: Sequence[Word]) -> Iterator[list[Word]]:
+def _spaced(transcript: Transcript) -> Iterator[Word]:
+    """Each word with a space after it, unless the text runs straight on, as Chinese does."""
+    position = 0
+    for word in transcript.words:
+        runs_on = False
+        if (found := transcript.text.find(word.text, position)) >= 0:
+            position = found + len(word.text)
+            runs_on = transcript.text[position : position + 1].isalnum()
+        yield replace(word, text=" ".join(word.text.split()) + ("" if runs_on else " "))
+
+
+def _group(words: Iterable[Word]) -> Iterator[list[Word]]:
     cue: list[Word] = []
     for word in words:
         if cue and word.start - cue[-1].end >= PAUSE_SECONDS:
@@ -135,9 +146,9 @@ def _fits(cue: Sequence[Word]) -> bool:
 
 def _lines(cue: Sequence[Word]) -> list[str]:
     """One line if that fits, or else the two most even."""
-    words = [part for word in cue for part in word.text.split()]
-    whole = " ".join(words)
+    words = [word.text for word in cue]
+    whole = "".join(words).strip()
     if len(whole) <= LINE_CHARACTERS or len(words) == 1:
         return [whole]
-    pairs = ([" ".join(words[:i]), " ".join(words[i:])] for i in range(1, len(words)))
+    pairs = (["".join(words[:i]).strip(), "".join(words[i:]).strip()] for i in range(1, len(words)))
     return min(pairs, key=lambda pair: max(map(len, pair)))
