@@ -46,7 +46,7 @@ def test_the_same_text_scores_the_same_however_it_is_saved(score, reference):
 
 
 def test_another_encoding_is_refused_until_it_is_named(score):
-    with pytest.raises(UserError, match=r"line 1 .*--encoding"):
+    with pytest.raises(UserError, match=r"line 1\b.*--encoding"):
         score(REFERENCE, HYPOTHESIS, encoding="cp1250")
     assert score(REFERENCE, HYPOTHESIS, "--encoding", "cp1250", encoding="cp1250").stdout.splitlines() == [WER, CER]
 
