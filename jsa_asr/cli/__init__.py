@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from jsa_asr.cli import score
+from jsa_asr.cli import data, score
 from jsa_asr.errors import UserError
 
 app = typer.Typer(
@@ -16,6 +16,8 @@ app = typer.Typer(
     context_settings={"token_normalize_func": lambda flag: flag.replace("_", "-")},
 )
 app.callback()(lambda: None)
+app.command("import")(data.import_)
+app.command()(data.validate)
 app.command()(score.score)
 
 

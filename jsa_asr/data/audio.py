@@ -12,6 +12,7 @@ from typing import Self
 import numpy as np
 import soundfile
 import soxr
+import xxhash
 
 from jsa_asr.data import converters
 from jsa_asr.data.utterance import Utterance
@@ -58,14 +59,16 @@ class AudioReader:
             yield resampler.resample_chunk(block)
         yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
 
-    def measure(self, utterance: Utterance) -> Utterance:
-        """The utterance with the duration that decoding finds, and its end clipped to the recording's."""
-        sound = self._open(utterance)
-        duration = round(sum(map(len, self._decode(sound, utterance))) / sound.samplerate, 6)
-        end = utterance.end
+    def measure(self, utterance: Utterance) -> tuple[Utterance, str]:
+        """The utterance with its decoded duration and its end clipped to the recording's; a digest of its samples."""
+        sound, frames, digest = self._open(utterance), 0, xxhash.xxh3_128()
+        for block in self._decode(sound, utterance):
+            frames += len(block)
+            digest.update(block.data)
+        duration, end = round(frames / sound.samplerate, 6), utterance.end
         if end is not None and end - utterance.start - duration > 2 / sound.samplerate:
             end = round(utterance.start + duration, 6)
-        return replace(utterance, end=end, duration=duration)
+        return replace(utterance, end=end, duration=duration), digest.hexdigest()
 
     def close(self) -> None:
         if isinstance(self._sound, _Stream):

@@ -78,7 +78,7 @@ def scan_dir(path: Path, encoding: str, problems: Problems) -> list[Utterance]:
 
 def read_table(path: Path, encoding: str, problems: Problems) -> Table:
     table: Table = {}
-    for number, line in numbered_lines(path, encoding):
+    for number, line in numbered_lines(path, encoding, problems=problems):
         if not (fields := line.split(maxsplit=1)):
             continue
         if fields[0] in table:
@@ -108,7 +108,7 @@ def _segments(path: Path, table: Table, audio: dict[str, str], problems: Problem
         try:
             recording, first, last, *rest = value.split()
             start, end = seconds(first), None if float(last) == -1 else seconds(last)
-            (channel,) = [_channel(name) for name in rest] or [None]
+            channel = _channel(" ".join(rest)) if rest else None
         except ValueError:
             problems.add(path, case, "malformed segment", "write `id recording start end [channel]`, in seconds as 1.5")
             continue

@@ -6,16 +6,18 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
+from jsa_asr.data.problems import Problems
 from jsa_asr.errors import UserError
 
 MAX_LINE_CHARACTERS = 10_000_000
 MAX_MANIFEST_BYTES = 2 * 2**30  # a manifest is held in memory
 
+_REENCODE = "save the file as UTF-8, or name its encoding, such as --encoding cp1252 or --encoding utf-16"
 _UNDECODED = re.compile("[\0\udc80-\udcff]")
 
 
 def numbered_lines(
-    path: Path, encoding: str = "utf-8", max_bytes: int = MAX_MANIFEST_BYTES
+    path: Path, encoding: str = "utf-8", max_bytes: int = MAX_MANIFEST_BYTES, problems: Problems | None = None
 ) -> Iterator[tuple[int, str]]:
     """Every line with its number, without its line ending or a byte order mark."""
     too_large = UserError(f"{path}: larger than the limit of {max_bytes // 2**30} GiB; split it into several files")
@@ -37,7 +39,10 @@ def numbered_lines(
                         "put one entry on each line"
                     )
                 if _UNDECODED.search(line):
-                    raise _wrong_encoding(path, number, encoding)
+                    if problems is None or "\0" in line:  # UTF-16, or not text: no later line will be better
+                        raise _wrong_encoding(path, number, encoding)
+                    problems.add(path, f"line {number}", f"not {encoding.upper()} text", _REENCODE)
+                    line = _UNDECODED.sub("\ufffd", line)
                 yield number, line.removeprefix("\ufeff")
     except UnicodeError:
         raise _wrong_encoding(path, number + 1, encoding) from None
@@ -48,7 +53,4 @@ def numbered_lines(
 
 
 def _wrong_encoding(path: Path, number: int, encoding: str) -> UserError:
-    return UserError(
-        f"{path}: line {number} is not {encoding.upper()} text; "
-        "save the file as UTF-8, or name its encoding, such as --encoding cp1252 or --encoding utf-16"
-    )
+    return UserError(f"{path}: line {number} is not {encoding.upper()} text; {_REENCODE}")
