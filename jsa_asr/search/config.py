@@ -9,7 +9,9 @@ from jsa_asr.settings import Settings
 
 class NgramConfig(Settings):
     order: int = Field(default=10, ge=1, le=32, description="Tokens in the longest n-gram.")
-    min_context_count: int = Field(default=2, ge=1, description="Pruning: a context seen fewer times is left out.")
+    pruning: float = Field(
+        default=0.5, ge=0, description="Contexts seen fewer times than this per million tokens are left out."
+    )
     max_tokens: int = Field(default=30_000_000, ge=1, le=2_000_000_000, description="Text beyond this is left out.")
     arpa: Path | None = Field(default=None, description="An ARPA file, of tokens or of words, to use instead.")
 

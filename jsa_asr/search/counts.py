@@ -17,7 +17,7 @@ class Level(NamedTuple):
     occurrences: np.ndarray
 
 
-def count_ngrams(tokens: np.ndarray, vocab_size: int, order: int, min_context_count: int) -> list[Level]:
+def count_ngrams(tokens: np.ndarray, vocab_size: int, order: int, min_context_count: float) -> list[Level]:
     """Every token, seen or not, then the longer n-grams that lie within a sentence and whose context is frequent."""
     text = np.concatenate([[BOUNDARY], tokens], dtype=np.int32, casting="unsafe")
     starts = np.argsort(text[:-1].astype(np.min_scalar_type(vocab_size)), kind="stable").astype(np.int32)
@@ -26,7 +26,10 @@ def count_ngrams(tokens: np.ndarray, vocab_size: int, order: int, min_context_co
     levels = [Level(nothing, nothing, np.arange(vocab_size, dtype=np.int32), occurrences)]
     for length in range(1, order):
         below = levels[-1]
-        grows = (below.occurrences >= min_context_count) & ((below.token != BOUNDARY) | (length == 1))
+        grows = below.occurrences >= min_context_count
+        if length > 1:
+            # Once a context is unique in the text, a longer one has nothing to add.
+            grows &= (below.token != BOUNDARY) & (levels[-2].occurrences[below.suffix] > 1)
         starts = starts[grows.repeat(below.occurrences)]
         if not len(starts):
             break

@@ -6,6 +6,7 @@ from itertools import chain
 from pathlib import Path
 
 import numpy as np
+import xxhash
 from numba import njit
 from numpy.typing import ArrayLike
 from safetensors import SafetensorError
@@ -92,7 +93,7 @@ class Ngram:
     def save(self, path: Path) -> None:
         tensors = {"states": self.states.view("<i4"), "arcs": self.arcs.view("<i4"), "start": np.array([self.start])}
         with replacing(path) as scratch:
-            save_file(tensors, scratch)
+            save_file(tensors | {"checksum": self._checksum()}, scratch)
 
     @classmethod
     def load(cls, path: Path) -> "Ngram":
@@ -102,25 +103,14 @@ class Ngram:
             ngram = cls(tensors["states"].view(STATE), tensors["arcs"].view(ARC), int(tensors["start"].item()))
         except (OSError, SafetensorError, KeyError, ValueError) as error:
             raise UserError(f"{path}: cannot be read as an n-gram ({error}); {remedy}") from error
-        if not ngram._is_sound():
+        if not np.array_equal(tensors.get("checksum", []), ngram._checksum()):
             raise UserError(f"{path}: the n-gram is damaged; {remedy}")
         return ngram
 
-    def _is_sound(self) -> bool:
-        """Whether every look-up stays inside the arrays, ends, and gives a number."""
-        count = len(self.states) - 1
-        if self.states.ndim != 1 or self.arcs.ndim != 1 or not 0 <= self.start < count:
-            return False
-        first, backoff = self.states["first_arc"], self.states["backoff"][1:-1]
-        return bool(
-            first[0] == 0 < first[1]
-            and first[-1] == len(self.arcs)
-            and (first[:-1] <= first[1:]).all()
-            and (backoff.view("<u4") <= np.arange(count - 1, dtype="<u4")).all()  # unsigned: negatives are huge
-            and self.arcs["target"].view("<u4").max() < count
-            and np.isfinite(self.arcs["log_prob"]).all()
-            and np.isfinite(self.states["backoff_weight"]).all()
-        )
+    def _checksum(self) -> np.ndarray:
+        digest = xxhash.xxh3_64(self.states.view(np.uint8).data, seed=self.start)
+        digest.update(self.arcs.view(np.uint8).data)
+        return np.frombuffer(digest.digest(), np.uint8)
 
 
 @njit(cache=True, nogil=True)

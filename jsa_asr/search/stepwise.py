@@ -158,7 +158,7 @@ def _read(
                         after.tokens += 1
                         bonus += token_bonus + word_bonus * (unit == separator)
                     after.owed = 0
-            after.score += lm_weight * (after.lm - before.lm) + (min(bonus, 0.0) if token == looping else bonus)
+            after.score += lm_weight * (after.lm - before["lm"]) + (min(bonus, 0.0) if token == looping else bonus)
     return result
 
 

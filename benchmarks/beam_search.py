@@ -1,0 +1,97 @@
+"""Our CTC beam search beside flashlight-text's lexicon-free decoder: the same 5-gram, weights and beam, on one core.
+
+Needs `pip install -e '.[benchmarks]'`.
+"""
+
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from itertools import groupby
+from pathlib import Path
+
+import jiwer
+import numpy as np
+from flashlight.lib.text.decoder import CriterionType, LexiconFreeDecoder, LexiconFreeDecoderOptions
+from flashlight.lib.text.decoder.kenlm import KenLM
+from flashlight.lib.text.dictionary import Dictionary
+
+from jsa_asr.search.config import NgramConfig, SearchWeights
+from jsa_asr.search.ctc import ctc_search
+from jsa_asr.search.kneser_ney import estimate
+from jsa_asr.search.ngram import BOUNDARY, Ngram
+
+Decode = Callable[[np.ndarray], Sequence[int]]
+
+
+def write_arpa(ngram: Ngram, names: Sequence[str], path: Path) -> None:
+    """Write an estimated n-gram. The first arc into each of its states is the one that spells the state's context."""
+    contexts: dict[int, tuple[str, ...]] = {0: (), ngram.start: ("<s>",)}
+    weights = ngram.states["backoff_weight"] / np.log(10)
+    orders = {1: [f"-99\t<s>\t{weights[ngram.start]:.7f}"]}
+    for source, (token, target, log_prob) in zip(ngram.sources().tolist(), ngram.arcs.tolist(), strict=True):
+        gram = (*contexts[source], "</s>" if token == BOUNDARY else names[token])
+        line = f"{log_prob / np.log(10):.7f}\t{' '.join(gram)}"
+        if contexts.setdefault(target, gram) == gram:
+            line += f"\t{weights[target]:.7f}"
+        orders.setdefault(len(gram), []).append(line)
+    header = "".join(f"ngram {order}={len(lines)}\n" for order, lines in orders.items())
+    body = "".join(f"\n\\{order}-grams:\n" + "\n".join(lines) + "\n" for order, lines in orders.items())
+    path.write_text(f"\\data\\\n{header}{body}\n\\end\\\n", encoding="utf-8")
+
+
+def compare(
+    log_probs: list[np.ndarray],
+    references: list[str],
+    lm_tokens: np.ndarray,
+    pieces: Sequence[str],
+    beam: int = 24,
+    lm_weight: float = 1.0,
+    word_bonus: float = 2.0,
+) -> None:
+    """Print speed and WER. `log_probs` are [T, V] each; `pieces` names the V characters, the space as "▁" or " "."""
+    pieces = [piece.replace(" ", "▁") for piece in pieces]
+    separator = pieces.index("▁")
+    five_gram = estimate(lm_tokens, len(pieces), NgramConfig(order=5), separator)
+    weights = SearchWeights(lm=lm_weight, word=word_bonus)  # flashlight has no bonus per token
+    with tempfile.TemporaryDirectory() as folder:
+        names = ["<blank>", "<unk>", *pieces[2:]]
+        write_arpa(five_gram, names, Path(folder, "lm.arpa"))
+        kenlm = KenLM(str(Path(folder, "lm.arpa")), Dictionary(names))
+
+    def ours(ngram: Ngram, weights: SearchWeights) -> Decode:
+        return lambda frames: ctc_search(frames[None], [len(frames)], ngram, weights, beam, 8, separator)[0][0].tokens
+
+    def flashlight(tokens: int, threshold: float) -> Decode:
+        # It weighs KenLM's base-10 logarithms as they are.
+        options = LexiconFreeDecoderOptions(
+            beam, tokens, threshold, lm_weight * np.log(10), word_bonus, True, CriterionType.CTC
+        )
+        decoder = LexiconFreeDecoder(options, kenlm, separator, BOUNDARY, [])
+
+        def decode(frames: np.ndarray) -> list[int]:
+            best = max(decoder.decode(frames.ctypes.data, *frames.shape), key=lambda result: result.score)
+            return [token for token, _ in groupby(best.tokens) if token != BOUNDARY]
+
+        return decode
+
+    default = estimate(lm_tokens, len(pieces), NgramConfig(), separator)
+    decoders = {
+        "ours": ours(five_gram, weights),
+        "flashlight, all tokens, threshold 50": flashlight(len(pieces), 50),
+        "flashlight, 10 tokens, threshold 15": flashlight(10, 15),
+        "flashlight, 5 tokens, threshold 8": flashlight(5, 8),
+        "ours, default n-gram, bonus 2 per token": ours(default, SearchWeights(lm=lm_weight, token=2)),
+    }
+    log_probs = [np.ascontiguousarray(frames, np.float32) for frames in log_probs]
+    print(f"{len(log_probs)} utterances, {sum(map(len, log_probs)):,} frames, beam {beam}, best of 3 runs\n")
+    print("| Decoder | Seconds | Times ours | WER |\n|---|---|---|---|")
+    baseline = None
+    for name, decode in decoders.items():
+        seconds = float("inf")
+        for _ in range(3):
+            began = time.perf_counter()
+            results = [decode(frames) for frames in log_probs]
+            seconds = min(seconds, time.perf_counter() - began)
+        texts = ["".join(pieces[token] for token in tokens).replace("▁", " ") for tokens in results]
+        baseline = baseline or seconds
+        print(f"| {name} | {seconds:.3f} | {seconds / baseline:.1f} | {100 * jiwer.wer(references, texts):.1f} |")
