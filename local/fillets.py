@@ -43,20 +43,9 @@ FORTUNES = "usr/share/games/fortunes/cs"
 
 DEV_LEVELS = {"atlantis", "briefcase", "cave", "duckie", "labyrinth", "windoze"}
 TEST_LEVELS = {
-    "alibaba",
-    "broom",
-    "cancan",
-    "columns",
-    "engine",
-    "grail",
-    "hole",
-    "keys",
-    "pavement",
-    "puzzle",
-    "society",
-    "steel",
-    "wreck",
-}
+    "alibaba", "broom", "cancan", "columns", "engine", "grail", "hole", "keys", "pavement", "puzzle", "society",
+    "steel", "wreck",
+}  # fmt: skip
 
 CZECH = re.compile("[a-záčďéěíňóřšťúůýž ]+")
 _STRING = r'"((?:[^"\\]|\\.)*)"'

@@ -1,12 +1,7 @@
 """Audio of any format, rate and channel count, as mono float32 at 16 kHz."""
 
-import os
-import re
-import shutil
-import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -14,7 +9,7 @@ import soundfile
 import soxr
 import xxhash
 
-from jsa_asr.data import converters
+from jsa_asr.data.recording import Recording, Unreadable, open_recording
 from jsa_asr.data.utterance import Utterance
 from jsa_asr.errors import UserError
 
@@ -43,7 +38,7 @@ class AudioReader:
     def __init__(self, allow_shell: bool = False) -> None:
         self.allow_shell = allow_shell
         self._audio: str | None = None
-        self._sound: _Stream | str = ""  # the open recording, or why it would not open
+        self._sound: Recording | str = ""  # the open recording, or why it would not open
 
     def read(self, utterance: Utterance) -> np.ndarray:
         return np.concatenate(list(self.blocks(utterance)))
@@ -71,7 +66,7 @@ class AudioReader:
         return replace(utterance, end=end, duration=duration), digest.hexdigest()
 
     def close(self) -> None:
-        if isinstance(self._sound, _Stream):
+        if isinstance(self._sound, Recording):
             self._sound.close()
         self._audio, self._sound = None, ""
 
@@ -81,19 +76,19 @@ class AudioReader:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _open(self, utterance: Utterance) -> "_Stream":
+    def _open(self, utterance: Utterance) -> Recording:
         if utterance.audio != self._audio:
             self.close()
             try:
-                self._sound = _open_recording(utterance.audio, self.allow_shell)
-            except (_Unreadable, converters.ConverterError) as error:
+                self._sound = open_recording(utterance.audio, self.allow_shell, SAMPLE_RATE)
+            except Unreadable as error:
                 self._sound = str(error)
             self._audio = utterance.audio
         if isinstance(self._sound, str):
             raise _fault(utterance, self._sound)
         return self._sound
 
-    def _decode(self, sound: "_Stream", utterance: Utterance) -> Iterator[np.ndarray]:
+    def _decode(self, sound: Recording, utterance: Utterance) -> Iterator[np.ndarray]:
         """Mono blocks at the recording's own rate. The decoded samples count, not the header's length."""
         rate, channel = sound.samplerate, utterance.channel
         if channel is not None and channel >= sound.channels:
@@ -115,66 +110,6 @@ class AudioReader:
             raise _fault(utterance, f"no samples from {utterance.start:g} s on" if first else "no samples")
         if utterance.end is not None and utterance.end - position / rate >= MAX_OVERSHOOT:
             raise _fault(utterance, f"the segment ends at {utterance.end:g} s, the recording at {position / rate:g} s")
-
-
-class _Stream(soundfile.SoundFile):
-    """A sound file that seeks only when asked: soundfile seeks after each read, which garbles MP3."""
-
-    position = 0
-
-    def seekable(self) -> bool:
-        return False
-
-    def move_to(self, frame: int) -> None:
-        if frame != self.position:
-            self.position = self.seek(frame)
-
-    def take(self, frames: int) -> np.ndarray:
-        block = self.read(frames, "float32", always_2d=True)  # (frames, channels)
-        self.position += len(block)
-        return block
-
-
-class _Unreadable(Exception):
-    pass
-
-
-def _open_recording(audio: str, allow_shell: bool) -> _Stream:
-    if audio.endswith("|"):
-        return _convert(converters.pipe_commands(audio, allow_shell))
-    path = Path(audio)
-    try:
-        if not path.is_file():
-            raise _Unreadable("no such file")
-        if not path.stat().st_size:
-            raise _Unreadable("empty file")
-        sound = _Stream(bytes(path))
-    except OSError as error:
-        raise _Unreadable(error.strerror) from None
-    except soundfile.LibsndfileError as error:
-        if shutil.which("ffmpeg"):
-            return _convert(converters.ffmpeg_commands(audio, SAMPLE_RATE))
-        raise _Unreadable(f"{error.error_string.rstrip('.')} (M4A and the like need ffmpeg on the PATH)") from None
-    if _is_cut_off(sound):
-        sound.close()
-        raise _Unreadable("cut off: shorter than its header says")
-    return sound
-
-
-def _convert(commands: list[list[str]]) -> _Stream:
-    """The output lies in a nameless file, not in memory, until the stream is closed."""
-    with tempfile.TemporaryFile() as output:
-        converters.run(commands, output)
-        try:
-            return _Stream(os.dup(output.fileno()))
-        except soundfile.LibsndfileError:
-            raise _Unreadable("the command wrote no audio to standard output") from None
-
-
-def _is_cut_off(sound: _Stream) -> bool:
-    """A WAV file that lacks over a tenth of its samples. One saved from a pipe declares about 2 or 4 GiB instead."""
-    sizes = re.search(r"^data : (\d+) \(should be (\d+)\)", sound.extra_info, re.MULTILINE)
-    return sizes is not None and int(sizes[2]) / 0.9 < int(sizes[1]) < 0x7F000000
 
 
 def _mono(block: np.ndarray, channel: int | None) -> np.ndarray:

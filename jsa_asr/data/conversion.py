@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import xxhash
+
 from jsa_asr import files
 from jsa_asr.console import say
 from jsa_asr.data import kaldi
@@ -10,7 +12,7 @@ from jsa_asr.data.inspection import inspect
 from jsa_asr.data.utterance import Utterance
 from jsa_asr.errors import UserError
 
-MARK = ".imported"  # tells our own output, which may be replaced, from a directory that someone made by hand
+MARK = ".imported"  # tells our own output, which may be replaced, from files that someone made or corrected
 
 
 def import_corpus(source: str, out: Path, encoding: str = "utf-8", allow_shell: bool = False) -> list[Utterance]:
@@ -20,24 +22,29 @@ def import_corpus(source: str, out: Path, encoding: str = "utf-8", allow_shell: 
     if out.exists() and not (out.is_dir() and _is_ours(out)):
         raise UserError(f"{out}: it holds files that no import wrote; choose a new or empty folder")
     try:
-        read = read_corpus(source, out, encoding=encoding)
-        kept = []
-        items = inspect(read, allow_shell)
-        if all(item.fault for item in items):
-            first = items[0]
-            raise UserError(f"{source}: no audio can be read ({first.utterance.audio}: {first.fault}); check the paths")
-        for item in items:
-            if item.fault:
-                say(f"{item.utterance.id} dropped: {item.utterance.audio}: {item.fault}")
-            else:
-                kept.append(item.utterance)
+        kept = _readable(source, read_corpus(source, out, encoding=encoding), allow_shell)
         kaldi.write_dir(out, kept)
     finally:
         if out.is_dir():
-            files.write_text(out / MARK, "")
+            files.write_text(out / MARK, _fingerprint(out))
     return kept
 
 
+def _readable(source: str, utterances: list[Utterance], allow_shell: bool) -> list[Utterance]:
+    items = inspect(utterances, allow_shell)
+    if all(item.fault for item in items):
+        raise UserError(f"{source}: no audio can be read ({utterances[0].audio}: {items[0].fault}); check the paths")
+    for item in items:
+        if item.fault:
+            say(f"{item.utterance.id} dropped: {item.utterance.audio}: {item.fault}")
+    return [item.utterance for item in items if not item.fault]
+
+
 def _is_ours(out: Path) -> bool:
-    names = {path.name for path in out.iterdir()}
-    return not names or (MARK in names and names <= {MARK, "audio", *kaldi.FILES})
+    if not (names := {path.name for path in out.iterdir()}):
+        return True
+    return MARK in names and names <= {MARK, "audio", *kaldi.FILES} and (out / MARK).read_text() == _fingerprint(out)
+
+
+def _fingerprint(out: Path) -> str:
+    return "".join(xxhash.xxh3_64_hexdigest((out / name).read_bytes()) for name in kaldi.FILES if (out / name).exists())

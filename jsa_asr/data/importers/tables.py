@@ -45,7 +45,7 @@ def _rows_under_header(path: Path, lines: Lines, problems: Problems) -> list[Row
         delimiter = max(DELIMITERS, key=line.count)
         header = [name.strip() for name in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
         known = match_columns(header)
-        if ("audio" in known or "id" in known) and (index == 0 or len(known) > 1):
+        if ("audio" in known or "id" in known) and (index == 0 or len(known) > 1 or header[0] in known.values()):
             if index:
                 say(f"{path}: skipped the lines above the header on line {number}")
             if repeated := [name for name in known.values() if header.count(name) > 1]:
