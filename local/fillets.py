@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path, PurePosixPath
 
 import soundfile
+from pydantic import NonNegativeInt
 
 from jsa_asr.console import say
 from jsa_asr.data.config import CorpusConfig
@@ -55,7 +56,7 @@ DIALOG = re.compile(
 
 
 class Options(Settings):
-    labelled: int = 180  # utterances; the other training utterances are unlabelled
+    labelled: NonNegativeInt = 180  # utterances; the other training utterances are unlabelled
     mirror: str = "https://deb.debian.org/debian"  # for machines without apt
 
 

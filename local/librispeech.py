@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from itertools import chain, islice, zip_longest
 from pathlib import Path
 
-import soundfile
 from pydantic import PositiveFloat, PositiveInt
 
+from jsa_asr.data.audio import AudioReader
 from jsa_asr.data.config import CorpusConfig
 from jsa_asr.data.corpus import SETS, Corpus
 from jsa_asr.data.download import fetch, unpack
@@ -94,9 +94,9 @@ def _take(utterances: list[Utterance], seconds: float) -> tuple[list[Utterance],
     for utterance in sorted(utterances, key=lambda utterance: fixed_order(utterance.id)):
         by_speaker[utterance.speaker].append(utterance)
     order = [utterance for utterance in chain(*zip_longest(*by_speaker.values())) if utterance]
-    taken = 0
+    taken, reader = 0, AudioReader()
     while seconds > 0 and taken < len(order):
-        seconds -= soundfile.info(order[taken].audio).duration
+        seconds -= reader.measure(order[taken])[0].duration or 0
         taken += 1
     return order[:taken], order[taken:]
 

@@ -1,5 +1,6 @@
 """`jsa-asr import` and `jsa-asr validate`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -43,7 +44,7 @@ def validate(
 
     findings = validation.validate(source, encoding, allow_shell, read_audio=audio)
     for line in [*findings.problems.lines(), *(f"Note: {note}" for note in findings.notes)]:
-        print(line.encode(errors="backslashreplace").decode())  # a file's name need not be UTF-8
+        print(line.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))  # any file name
     print(f"{source}: {describe(findings.utterances)}")
     if findings.problems:
         raise UserError(f"{source}: {counted(len(findings.problems), 'problem')}, listed above")

@@ -8,11 +8,10 @@ from jsa_asr import files
 from jsa_asr.console import say
 from jsa_asr.data import kaldi
 from jsa_asr.data.importers import read_corpus
+from jsa_asr.data.importers.folder import IMPORT_MARK
 from jsa_asr.data.inspection import inspect
 from jsa_asr.data.utterance import Utterance
 from jsa_asr.errors import UserError
-
-MARK = ".imported"  # tells our own output, which may be replaced, from files that someone made or corrected
 
 
 def import_corpus(source: str, out: Path, encoding: str = "utf-8", allow_shell: bool = False) -> list[Utterance]:
@@ -26,7 +25,7 @@ def import_corpus(source: str, out: Path, encoding: str = "utf-8", allow_shell: 
         kaldi.write_dir(out, kept)
     finally:
         if out.is_dir():
-            files.write_text(out / MARK, _fingerprint(out))
+            files.write_text(out / IMPORT_MARK, _fingerprint(out))
     return kept
 
 
@@ -41,9 +40,14 @@ def _readable(source: str, utterances: list[Utterance], allow_shell: bool) -> li
 
 
 def _is_ours(out: Path) -> bool:
+    """Empty, or as an import left it: not made or corrected by hand."""
     if not (names := {path.name for path in out.iterdir()}):
         return True
-    return MARK in names and names <= {MARK, "audio", *kaldi.FILES} and (out / MARK).read_text() == _fingerprint(out)
+    return (
+        IMPORT_MARK in names
+        and names <= {IMPORT_MARK, "audio", *kaldi.FILES}
+        and (out / IMPORT_MARK).read_text() == _fingerprint(out)
+    )
 
 
 def _fingerprint(out: Path) -> str:

@@ -11,6 +11,7 @@ from typing import IO
 from jsa_asr.errors import UserError
 
 KNOWN = ("sox", "flac", "ffmpeg", "sph2pipe")
+OVERWRITING = {("ffmpeg", "-y"), ("sox", "--clobber"), ("flac", "--delete-input-file")}
 
 
 class ConverterError(Exception):
@@ -49,6 +50,10 @@ def pipe_commands(pipe: str, allow_shell: bool) -> list[list[str]]:
         if not shutil.which(name):
             raise UserError(f"wav.scp: `{pipe[:200]}` needs {name}, which is not on the PATH; install it or add it")
         command[0] = name  # the installed program, never one that came with the corpus
+        # A converter's audio goes to standard output, so it has no business replacing a file.
+        command[1:] = [word for word in command[1:] if (name, word) not in OVERWRITING]
+        if name == "sox":
+            command.insert(1, "--no-clobber")
     return commands
 
 
@@ -69,11 +74,11 @@ def run(commands: list[list[str]], output: IO[bytes]) -> None:
             if source:
                 source.close()
         codes = [process.wait() for process in processes]
-        # A later command that needs only the start of the audio ends the earlier one by SIGPIPE.
-        if failed := [
-            command[0] for command, code in zip(commands, codes, strict=True) if code not in (0, -signal.SIGPIPE)
-        ]:
-            log.seek(0)
-            messages = log.read().decode(errors="replace").strip().splitlines() or ["no message"]
-            raise ConverterError(f"{failed[0]} failed ({messages[-1].strip()[:200]})")
+        log.seek(0)
+        messages = log.read().decode(errors="replace").strip() or "no message"
+    for command, code in zip(commands, codes, strict=True):
+        # A later command that needs only the start of the audio closes the pipe on the earlier one.
+        closed_on = command is not commands[-1] and (code == -signal.SIGPIPE or "Broken pipe" in messages)
+        if code and not closed_on:
+            raise ConverterError(f"{command[0]} failed ({messages.splitlines()[-1].strip()[:200]})")
     output.seek(0)

@@ -1,9 +1,12 @@
 """The fields that every kind of manifest has: audio paths and times."""
 
-import math
 import os
 import unicodedata
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
+
+MAX_SECONDS = 1_000_000
 
 
 def locate(name: str, manifest: Path, *also: Path) -> str:
@@ -27,8 +30,9 @@ def locate(name: str, manifest: Path, *also: Path) -> str:
     return str(beside / name)
 
 
-def seconds(value: object) -> float:
-    """A time or a duration. Raises ValueError for anything but a finite number from 0 up."""
-    if isinstance(value, bool) or not isinstance(value, str | int | float) or not 0 <= float(value) < math.inf:
-        raise ValueError(f"{value!r} is not a number of seconds")
-    return float(value)
+def seconds(value: Any) -> float:
+    """A time or a duration. Raises ValueError for anything else."""
+    with suppress(TypeError, ValueError, OverflowError):
+        if not isinstance(value, bool) and 0 <= float(value) <= MAX_SECONDS:
+            return float(value)
+    raise ValueError(f"{value!r} is not a number of seconds such as 1.5, from 0 to {MAX_SECONDS:,}")

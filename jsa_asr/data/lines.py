@@ -53,4 +53,4 @@ def numbered_lines(
 
 
 def _wrong_encoding(path: Path, number: int, encoding: str) -> UserError:
-    return UserError(f"{path}: line {number} is not {encoding.upper()} text; {_REENCODE}")
+    return UserError(f"{path}: line {number} is not {encoding.upper()} text, or holds a NUL; {_REENCODE}")

@@ -60,6 +60,8 @@ class Selection:
             elif self._too_long(item):
                 reason = f"{item.utterance.duration:.1f} s is over corpus.max_seconds; give segments or raise it"
             else:
+                if not normalise(item.utterance.text):
+                    self._remark("labelled", item, "kept with an empty transcript, which means that nothing is said")
                 kept.append(item)
                 continue
             self._remark("labelled", item, f"moved to unlabelled: {reason}")

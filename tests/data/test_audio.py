@@ -152,5 +152,15 @@ def test_any_other_pipe_needs_allow_shell(tmp_path, converters, pipe):
     assert not isinstance(refusal.value, AudioError)  # so it stops a run, and is not skipped as one bad file
 
 
+@pytest.mark.parametrize("pipe", ["sox {} {} |", "ffmpeg -y -i {} {} |"])
+def test_a_known_converter_replaces_no_file(tmp_path, pipe):
+    if not shutil.which(pipe.split()[0]):
+        pytest.skip("needs the converter")
+    mine = write(tmp_path / "mine.wav", "mine")
+    with pytest.raises(AudioError):
+        read(pipe.format(audio(tmp_path / "a.wav"), mine))
+    assert mine.read_text() == "mine"
+
+
 def test_allow_shell(tmp_path):
     assert np.array_equal(read(f"cd {audio(tmp_path / 'a.wav').parent} && cat a.wav |", allow_shell=True), sound("a"))

@@ -2,6 +2,7 @@ import csv
 import gzip
 import io
 import json
+import shutil
 
 import pytest
 from corpora import CORPUS, audio, folder, jsonl, texts, write
@@ -108,15 +109,15 @@ def dataset(root, names=None):
     return datasets.Dataset(table).cast_column("audio", datasets.Audio(decode=False))
 
 
-def as_parquet(root):
+def as_parquet(root, names=None, train="train-00000 [a].parquet"):
     import datasets
     import pyarrow.parquet
 
     # As on the hub, the schema asks for decoding, which would need torchcodec.
-    data = dataset(root)
+    data = dataset(root, names)
     features = datasets.Features(data.features | {"audio": datasets.Audio()})
     table = data.data.table.replace_schema_metadata(features.arrow_schema.metadata)
-    pyarrow.parquet.write_table(table, root / "train-00000 [a].parquet")
+    pyarrow.parquet.write_table(table, root / train)
     pyarrow.parquet.write_table(table.slice(0, 1), root / "test-00000.parquet")
     return root
 
@@ -160,19 +161,36 @@ def test_speakers_come_from_the_layout(tmp_path, read):
         assert [utterance.speaker for utterance in read(source)] == ["19", "19", "26"]
 
 
-def test_a_hub_name_takes_the_split_of_its_role(tmp_path, read, monkeypatch):
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """A folder that `datasets` loads, as it would the repository, in place of owner/speech."""
     import datasets
 
-    data, calls = dataset(tmp_path, names=["../../x.flac", None, "../../x.flac"]), []
-    splits = datasets.DatasetDict(train=data, validation=data.select([0]))
-    monkeypatch.setattr(datasets, "load_dataset", lambda *name, split: calls.append(name) or splits.get(split, splits))
-    utterances = read("owner/speech:cs", role="labelled")
+    def redirected(load):
+        return lambda _, subset, **options: load(str(tmp_path / "hub"), subset, cache_dir=tmp_path / "cache", **options)
+
+    monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
+    for name in ("load_dataset", "load_dataset_builder"):
+        monkeypatch.setattr(datasets, name, redirected(getattr(datasets, name)))
+    (tmp_path / "hub").mkdir()
+    return tmp_path / "hub"
+
+
+def test_a_hub_name_takes_the_split_of_its_role(tmp_path, read, hub):
+    as_parquet(hub, names=["../../x.flac", None, "../../x.flac"], train="train-00000.parquet")
+    shutil.rmtree(hub / "raw")
+    utterances = read("owner/speech:default", role="labelled")
     assert [utterance.id for utterance in utterances] == ["00000002", "x", "x-2"]
     assert all(utterance.audio.startswith(str(tmp_path / "work")) for utterance in utterances)
-    assert len(read("owner/speech", role="dev")) == len(read("owner/speech@validation")) == 1
-    assert calls[0] == ("owner/speech", "cs")
-    with pytest.raises(UserError, match="has the splits train, validation; add @split"):
-        read("owner/speech", role="test")
+    assert len(read("owner/speech", role="test")) == len(read("owner/speech@test")) == 1
+    with pytest.raises(UserError, match="has the splits train, test; add @split"):
+        read("owner/speech", role="dev")
+
+
+def test_a_hub_dataset_of_loose_files(read, hub):
+    as_csv(",", ["file_name", "text"])(hub / "train")
+    audio(hub / "test/other.wav"), write(hub / "test/metadata.csv", "file_name,text\nother.wav,no\n")
+    assert texts(read("owner/speech")) == {key: text for key, text, _ in ROWS}
 
 
 def test_a_mistyped_path_is_not_taken_for_a_hub_name(tmp_path, read, monkeypatch):
@@ -200,9 +218,11 @@ def test_nemo_offsets_give_stable_unique_ids(tmp_path, read):
 def test_a_supervisions_start_is_relative_to_its_cut(tmp_path, read):
     stereo = recording("r", 60, sources=[{"type": "file", "channels": [0, 1], "source": "/r.wav"}])
     cuts = [cut("r", 5, [supervision("s", "hi", 2, start=1)], start=10, channel=1, recording=stereo), cut("q", 3, [])]
+    cuts.append(cut("r", 60, [supervision("t", "ho", 1)], type="MultiCut", channel=[0, 1], recording=stereo))
     assert [(u.id, u.start, u.end, u.channel, u.text) for u in read(jsonl(tmp_path / "cuts.jsonl", cuts))] == [
         ("cut-q", 0, None, None, None),
         ("s", 11, 13, 1, "hi"),
+        ("t", 0, 1, 0, "ho"),
     ]
 
 
@@ -240,7 +260,41 @@ def test_refusals(tmp_path, read, name, content, message):
 
 def test_commas_and_line_breaks_in_a_transcript(tmp_path, read):
     table = write(tmp_path / "m.csv", 'path,text\na.wav,yes, sir\nb.wav,"two\nlines"\nc.wav,\n')
-    assert texts(read(table)) == {"a": "yes, sir", "b": "two lines", "c": ""}
+    assert texts(read(table)) == {"a": "yes, sir", "b": "two lines", "c": None}
+
+
+def test_a_spreadsheet_with_decimal_commas(tmp_path, read):
+    table = write(tmp_path / "m.csv", "sep=;\r\nFile;Start;End;Text;\r\na.wav;0,5;1,25;ano, ne;\r\n;;;;\r\n")
+    assert [(u.start, u.end, u.text) for u in read(table)] == [(0.5, 1.25, "ano, ne")]
+
+
+def test_a_title_or_a_trailing_delimiter_without_a_header(tmp_path, read):
+    audio(tmp_path / "a.wav"), audio(tmp_path / "b.wav")
+    assert texts(read(write(tmp_path / "m.csv", "a|yes, sir|\nb|no|\n"))) == {"a": "yes, sir", "b": "no"}
+    with pytest.raises(UserError, match=r"not the 2 columns.*line 1"):
+        read(write(tmp_path / "m.csv", "Title\na|yes, sir\nb|no\n"))
+
+
+def test_a_manifest_whose_texts_are_all_empty_is_untranscribed(tmp_path, read):
+    rows = [{"audio_filepath": "a.wav", "text": ""}, {"audio_filepath": "b.wav", "text": "yes"}]
+    assert texts(read(jsonl(tmp_path / "m.json", rows))) == {"a": "", "b": "yes"}
+    assert texts(read(jsonl(tmp_path / "m.json", rows[:1]))) == {"a": None}
+
+
+def test_parquet_with_decoded_audio(tmp_path):
+    import pyarrow.parquet
+
+    rows = [{"audio": {"array": [0.5] * 4000, "sampling_rate": 8000}, "text": "yes"}]
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), tmp_path / "a.parquet")
+    assert [(u.text, u.duration) for u in import_corpus(str(tmp_path / "a.parquet"), tmp_path / "out")] == [
+        ("yes", 0.5)
+    ]
+
+
+def test_an_import_inside_its_source_is_not_read_as_the_source(tmp_path):
+    for name in "ab":
+        imported = import_corpus(folder(tmp_path, {name: "yes"}), tmp_path / "kaldi")
+    assert texts(imported) == {"a": "yes", "b": "yes"}
 
 
 def test_a_bare_folder_is_untranscribed_and_clashing_names_stay_apart(tmp_path, read):

@@ -57,7 +57,7 @@ class _Importer:
         # With a folder `data` here, `data/trian` is a slip and not a dataset.
         is_hub_name = huggingface.HUB_NAME.fullmatch(source) and not Path(source.split("/")[0]).exists()
         if is_hub_name and not (folder.is_audio(path) or _is_manifest(path) or path.suffix == ".parquet"):
-            return huggingface.read_hub(source, self.work_dir, self.role, self.problems)
+            return huggingface.read_hub(source, self.work_dir, self.role, self.problems, self._folder)
         raise UserError(f"{source}: no such file or folder; check the path")
 
     def _file(self, path: Path) -> list[Utterance]:

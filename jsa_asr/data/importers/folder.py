@@ -16,6 +16,7 @@ AUDIO_SUFFIXES = {
     ".aac", ".aif", ".aifc", ".aiff", ".amr", ".au", ".caf", ".flac", ".m4a", ".m4b", ".mka", ".mkv", ".mov", ".mp2",
     ".mp3", ".mp4", ".oga", ".ogg", ".opus", ".rf64", ".sph", ".w64", ".wav", ".wave", ".webm", ".wma", ".wv",
 }  # fmt: skip
+IMPORT_MARK = ".imported"  # in a folder that `jsa-asr import` wrote, which is no part of the corpus around it
 
 
 def is_audio(path: Path) -> bool:
@@ -24,9 +25,10 @@ def is_audio(path: Path) -> bool:
 
 def walk(root: Path) -> list[Path]:
     """Every file under `root`, following links, but for hidden ones such as the `._a.wav` that macOS leaves."""
-    found, seen = [], set()
-    for folder, folders, names in os.walk(root, followlinks=True, onerror=_raise):
-        if (real := os.path.realpath(folder)) in seen:
+    found: list[Path] = []
+    seen: set[str] = set()
+    for folder, folders, names in os.walk(root, followlinks=True, onerror=_skipped):
+        if (real := os.path.realpath(folder)) in seen or (seen and IMPORT_MARK in names):
             folders.clear()
             continue
         seen.add(real)
@@ -35,8 +37,8 @@ def walk(root: Path) -> list[Path]:
     return found
 
 
-def _raise(error: OSError) -> None:
-    raise error
+def _skipped(error: OSError) -> None:
+    say(f"{error.filename}: skipped: {error.strerror}")
 
 
 def name_recordings(paths: Iterable[str]) -> dict[str, str]:

@@ -1,11 +1,15 @@
 """Hugging Face datasets, from the hub, Parquet files or `save_to_disk`. `datasets` never decodes the audio."""
 
 import glob
+import io
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import soundfile
 import xxhash
 
 from jsa_asr.console import progress, say
@@ -19,21 +23,31 @@ HUB_NAME = re.compile(r"(?P<name>\w[\w.-]*/\w[\w.-]*)(?::(?P<subset>[\w.-]+))?(?
 SPLITS = {"dev": ("validation", "dev", "valid"), "test": ("test",)}  # any other role takes "train"
 
 
-def read_hub(source: str, work_dir: Path, role: str | None, problems: Problems) -> list[Utterance]:
-    """`owner/name[:subset][@split]`."""
+def read_hub(
+    source: str, work_dir: Path, role: str | None, problems: Problems, read_folder: Callable[[Path], list[Utterance]]
+) -> list[Utterance]:
+    """`owner/name[:subset][@split]`. A dataset of loose audio files is downloaded and handed to `read_folder`."""
     import datasets
 
     parts = HUB_NAME.fullmatch(source)
     assert parts
     try:
-        dataset = datasets.load_dataset(parts["name"], parts["subset"], split=parts["split"])
+        builder = datasets.load_dataset_builder(parts["name"], parts["subset"])
+        files = {str(split): urls for split, urls in builder.config.data_files.items()}
+        split = parts["split"] or _choose_split(source, list(files), role, "add @split to the name")
+        if split not in files:
+            raise UserError(f"{source}: no split {split!r}; choose from {', '.join(files)}")
+        if builder.name == "audiofolder":  # building that one would need torchcodec
+            paths = datasets.DownloadManager().download(list(files[split]))
+            return read_folder(Path(os.path.commonpath([Path(path).parent for path in paths])))
+        dataset = datasets.load_dataset(parts["name"], parts["subset"], split=split)
+    except UserError:
+        raise
     except Exception as error:  # of the network, the hub or the dataset's own files
         raise UserError(
-            f"{source}: no such file or folder, and not a dataset that the hub would give ({_first_line(error)}); "
-            "check the path, or write owner/name[:subset][@split]"
+            f"{source}: no such file or folder, and not a dataset that the hub would give "
+            f"({_first_line(error.__cause__ or error)}); check the path, or write owner/name[:subset][@split]"
         ) from None
-    if isinstance(dataset, Mapping):
-        dataset = dataset[_choose_split(source, list(dataset), role, "add @split to the name")]
     return _read(Path(source), dataset, work_dir, role, problems)
 
 
@@ -107,6 +121,10 @@ def _read(source: Path, dataset: Any, work_dir: Path, role: str | None, problems
 
 def _save(audio: dict[str, Any], work_dir: Path) -> str | None:
     content, name = audio.get("bytes"), Path(audio.get("path") or "")
+    if "array" in audio:  # decoded before the dataset was saved
+        wav = io.BytesIO()
+        soundfile.write(wav, np.array(audio["array"]), audio["sampling_rate"], "FLOAT", format="WAV")
+        content, name = wav.getvalue(), Path()
     if content is None:
         return audio.get("path")
     # Named by content: nothing in the dataset becomes part of a path.
@@ -117,5 +135,5 @@ def _save(audio: dict[str, Any], work_dir: Path) -> str | None:
     return str(path)
 
 
-def _first_line(error: Exception) -> str:
+def _first_line(error: BaseException) -> str:
     return (str(error).strip().splitlines() or [type(error).__name__])[0][:300]

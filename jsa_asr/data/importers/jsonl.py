@@ -15,7 +15,7 @@ def read_jsonl(path: Path, encoding: str, needs_text: bool, problems: Problems) 
     if not (rows := _read_rows(path, encoding, problems)):
         return []
     first = rows[0][1]
-    if str(first.get("type")).endswith("Cut"):
+    if "supervisions" in first or str(first.get("type")).endswith("Cut"):
         return lhotse.from_cuts(path, rows, problems)
     if "recording_id" in first and (recordings := _sibling(path, "supervisions", "recordings")):
         return lhotse.from_supervisions(path, rows, _read_rows(recordings, encoding, problems), problems)

@@ -27,8 +27,13 @@ def from_cuts(path: Path, cuts: Iterable[Row], problems: Problems) -> list[Utter
         if not cut.get("recording"):
             raise _NotPlain("features without a recording")
         for supervision in cut.get("supervisions") or [{"id": cut["id"], "start": 0, "duration": cut["duration"]}]:
-            start = seconds(cut["start"]) + supervision["start"]  # relative to its cut, and negative if it began before
-            yield _utterance(path, {**supervision, "start": start, "channel": cut.get("channel")}, cut["recording"])
+            start = seconds(cut["start"]) + float(
+                supervision["start"]
+            )  # relative to its cut, and negative if it began before
+            channel = cut.get("channel")
+            if cut["type"] == "MultiCut":
+                channel = supervision.get("channel", channel)
+            yield _utterance(path, {**supervision, "start": start, "channel": channel}, cut["recording"])
 
     return _convert_all(path, cuts, convert, problems)
 
@@ -58,7 +63,7 @@ def _convert_all(
         except _NotPlain as error:
             remedy = "write its audio out with lhotse's CutSet.save_audios first"
             problems.add(path, f"{case} ({error})", "mixed or transformed cut", remedy)
-        except (KeyError, TypeError, ValueError, AttributeError) as error:
+        except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
             detail = f"no {error}" if isinstance(error, KeyError) else error
             problems.add(path, f"{case} ({detail})", "malformed lhotse entry", "mend or remove it")
     return list(utterances.values())

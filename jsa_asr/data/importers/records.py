@@ -1,5 +1,6 @@
 """Rows with named columns, from CSV, JSON lines or Parquet, as utterances."""
 
+import os
 import re
 import unicodedata
 from collections import Counter, defaultdict
@@ -74,9 +75,12 @@ class AudioFinder:
         self._manifest = manifest
         self.find = cache(self._find)
 
+    def exists(self, name: str) -> bool:
+        return os.path.isfile(self.find(name))  # noqa: PTH113
+
     def _find(self, name: str) -> str:
         path = locate(name, self._manifest, self._manifest.parent / "clips")
-        if name.startswith("/") or Path(path).is_file():
+        if ("/" in name and is_audio(Path(name))) or os.path.isfile(path):  # noqa: PTH113 (never raises)
             return path
         matches = self._by_name.get(unicodedata.normalize("NFC", name), [])
         return str(matches[0]) if len(matches) == 1 else path
@@ -118,6 +122,8 @@ def to_utterances(
         else:
             speaker = "" if utterance.speaker == utterance.id else utterance.speaker
             utterances[key] = replace(utterance, id=key, end=end, speaker=speaker)
+    if not any(utterance.text for utterance in utterances.values()):  # as NeMo writes an untranscribed set
+        return [replace(utterance, text=None) for utterance in utterances.values()]
     return list(utterances.values())
 
 
@@ -131,6 +137,8 @@ def _parse(cells: Mapping[str, Any], finder: AudioFinder) -> Utterance:
     if start is not None and end is None and duration:
         end = round(start + duration, 6)
     if end is not None:
+        if start is None and "start" in cells:
+            raise ValueError("it has an end but no start")
         if end <= (start or 0):
             raise ValueError("it does not end after its start")
         duration = round(end - (start or 0), 6)

@@ -2,7 +2,8 @@
 
 import csv
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from jsa_asr.console import say
@@ -57,9 +58,11 @@ def _rows_under_header(path: Path, lines: Lines, problems: Problems) -> list[Row
 
 def _rows_without_header(path: Path, lines: Lines, problems: Problems) -> list[Row]:
     """`file|text`; or LJSpeech's `id|text|text with the numbers spelled out`."""
-    first = lines[0][1]
-    delimiter = min(DELIMITERS, key=lambda mark: (first + DELIMITERS).index(mark))
+    delimiter = _first_delimiter(line for _, line in lines)
+    _, first = lines[0]
     cells = _split(path, lines, delimiter, first.startswith('"'), problems)
+    while cells and not any(row[-1].strip() for _, row in cells):
+        cells = [(number, row[:-1]) for number, row in cells]
     finder = AudioFinder(path)
     widths = {len(row) for _, row in cells}
     header = ["file", "text"] if widths != {1} else ["file"]
@@ -67,13 +70,19 @@ def _rows_without_header(path: Path, lines: Lines, problems: Problems) -> list[R
         header = ["file", "as written", "text"]
     # Rows of one width have further columns; rows of several have the delimiter in their text.
     unclear = min(widths, default=0) > len(header) and (len(widths) == 1 or delimiter in "\t|")
-    if unclear or not any(Path(finder.find(row[0].strip())).is_file() for _, row in cells):
+    if unclear or not any(finder.exists(row[0].strip()) for _, row in cells):
         cause = "cannot tell the transcripts" if unclear else "found no audio by the first"
         raise UserError(
             f"{path}: {cause} of the columns {', '.join(map(repr, first.split(delimiter)))[:500]}; "
             "check the paths, and add a header line that names `file_name` and `text`"
         )
     return list(_name_cells(path, cells, header, delimiter, problems))
+
+
+def _first_delimiter(lines: Iterable[str]) -> str:
+    """The one that ends the first field of most lines. Later ones may be punctuation."""
+    votes = Counter(found[0] for line in lines if (found := re.search(f"[{DELIMITERS}]", line)))
+    return max(DELIMITERS, key=votes.__getitem__)
 
 
 def _same_sentence(written: str, spoken: str) -> bool:
@@ -118,6 +127,7 @@ def _name_cells(path: Path, cells: Cells, header: list[str], delimiter: str, pro
         header = header[:-1]
     known = match_columns(header)
     needed = 1 + max(header.index(known[role]) for role in ("audio", "id", "text") if role in known)
+    times = [known[role] for role in ("start", "end", "duration") if role in known]
     text_is_last = known.get("text") == header[-1]
     for number, row in cells:
         while len(row) > len(header) and not row[-1].strip():
@@ -125,7 +135,11 @@ def _name_cells(path: Path, cells: Cells, header: list[str], delimiter: str, pro
         if len(row) > len(header) and text_is_last and delimiter in ",;":
             row[len(header) - 1 :] = [delimiter.join(row[len(header) - 1 :])]
         if needed <= len(row) <= len(header):
-            yield number, dict(zip(header, row, strict=False))
+            # A blank cell is one that nobody has filled in: no transcript, rather than an empty one.
+            named: dict[str, str | None] = {name: cell.strip() or None for name, cell in zip(header, row, strict=False)}
+            if delimiter == ";":  # spreadsheets use it where the comma is the decimal mark
+                named |= {name: time.replace(",", ".") for name in times if (time := named.get(name))}
+            yield number, named
         else:
             cause = f"not the {len(header)} columns {', '.join(header)[:200]}"
             problems.add(path, f"line {number}", cause, f"look for a missing or stray {delimiter!r}")
