@@ -13,7 +13,7 @@ from jsa_asr.search.lexicon import spell_out
 from jsa_asr.search.ngram import BOUNDARY, UNKNOWN, Ngram
 
 MAX_TOKEN_NGRAMS = 20_000_000
-MAX_WORD_NGRAMS = 4_000_000  # each becomes about one state per letter
+MAX_WORD_NGRAMS = 4_000_000  # each becomes about one state per letter, and needs up to 1 kB on the way
 UNSEEN_LOG_PROB = np.log(1e-6)  # of a token that the file lacks, and at least of an unknown word
 SPACE_NAMES = ("▁", "<space>", "<sp>", "|", "_")
 MARKERS = ("<s>", "</s>", "<unk>")
@@ -59,18 +59,19 @@ def _spellings(
     file: ArpaFile, pieces: Sequence[str], encode: Callable[[str], Sequence[int]], separator: int | None
 ) -> dict[int, tuple[int, ...]]:
     """The tokens of each usable symbol. Of symbols spelt alike (`The`, `the`), the likeliest stands."""
-    named = {piece: (token,) for token, piece in enumerate(pieces)}
+    named = {piece: (token,) for token, piece in enumerate(pieces) if token != separator}
     # In a file of words, "_" or "|" is a stray word and not the space.
     if separator is not None and np.mean([len(name) == 1 for name in file.index if name[0] != "<"] or 0) >= 0.9:
-        named |= {name: (separator,) for name in SPACE_NAMES if name not in named}
+        named |= {name: (separator,) for name in (*SPACE_NAMES, pieces[separator]) if name not in named}
     names, owners = list(file.index), dict[tuple[int, ...], int]()
     for symbol in file.unigrams.symbols[np.argsort(-file.unigrams.log_prob, kind="stable"), 0].tolist():
-        name = names[symbol]
+        if (name := names[symbol]).lower() in MARKERS:
+            continue
         spelling = named.get(name) or tuple(encode(name))
         if name not in named and spelling[:1] == (separator,):
             spelling = spelling[1:]
         is_one_word = separator not in spelling or name in named
-        if spelling and min(spelling) > UNKNOWN and is_one_word and name.lower() not in MARKERS:
+        if spelling and min(spelling) > UNKNOWN and is_one_word:
             owners.setdefault(spelling, symbol)
     return {symbol: spelling for spelling, symbol in owners.items()}
 

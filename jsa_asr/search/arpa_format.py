@@ -52,8 +52,9 @@ class ArpaFile:
         return [self._section(order) for order in range(2, len(self.counts) + 1)]
 
     def _read_lines(self) -> Iterator[tuple[int, list[str]]]:
+        opener = gzip.open if self.path.suffix.lower() == ".gz" else open
         try:
-            with (gzip.open if self.path.suffix == ".gz" else open)(self.path, "rt", encoding="utf-8-sig") as lines:
+            with opener(self.path, "rt", encoding="utf-8-sig") as lines:
                 for number, line in enumerate(lines, 1):
                     # Not split(): a word may hold a no-break space.
                     if fields := [field for field in line.rstrip("\n").replace("\t", " ").split(" ") if field]:

@@ -19,6 +19,6 @@ class NgramConfig(Settings):
 class SearchWeights(Settings):
     """A hypothesis scores `acoustic + lm * log p(h) + token * tokens + word * separators`."""
 
-    lm: float = Field(default=1.0, ge=0, description="Weight of the n-gram's log-probability.")
-    token: float = Field(default=0.0, description="Bonus per token.")
-    word: float = Field(default=0.0, description="Further bonus per separator.")
+    lm: float = Field(default=1.0, ge=0, le=100, description="Weight of the n-gram's log-probability.")
+    token: float = Field(default=0.0, ge=-100, le=100, description="Bonus per token.")
+    word: float = Field(default=0.0, ge=-100, le=100, description="Further bonus per separator.")

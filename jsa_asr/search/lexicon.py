@@ -53,7 +53,7 @@ def spell_out(words: Ngram, spellings: Sequence[tuple[int, ...]], vocab_size: in
     parent = keys.searchsorted(keys[inner] - prefix + trie.parent[prefix])
     whole = keys.searchsorted(history * len(trie) + node)
     ends = np.exp(words.step(arcs["target"], BOUNDARY)[0]).clip(max=1 - 1e-7)
-    groups = [  # source, token, target, probability
+    groups: list[tuple] = [  # source, token, target, probability
         (0, np.arange(vocab_size), spelling, speller),
         (parent + 1, trie.letter[prefix], inner + 1, mass[inner] / mass[parent]),
         (whole + 1, separator, between_words[arcs["target"]], prob * (1 - ends) / mass[whole]),
@@ -63,16 +63,13 @@ def spell_out(words: Ngram, spellings: Sequence[tuple[int, ...]], vocab_size: in
     # One more state starts the sentence, and gives the empty one its probability in place of the speller's.
     first, empty = between_words[words.start], min(np.exp(words.step(words.start, BOUNDARY)[0]), 1 - 1e-7)
     groups.append((len(keys) + 1, BOUNDARY, 0, np.atleast_1d(empty)))
-    source, token, target, probs = (
-        np.concatenate([np.broadcast_to(group[i], len(group[3])) for group in groups], dtype=dtype)
-        for i, dtype in enumerate([np.int32, np.int32, np.int32, float])
-    )
-    order = np.argsort(source.astype(np.int64) * vocab_size + token, kind="stable")
+    del taken, inner, prefix, parent  # hundreds of megabytes each, for a large model
+    source, token, target, log_prob = _sorted_arcs(groups, vocab_size)
     ngram = Ngram.assemble(
-        source=source[order],
-        token=token[order],
-        target=target[order],
-        log_prob=np.log(probs[order]),
+        source=source,
+        token=token,
+        target=target,
+        log_prob=log_prob,
         backoff=np.concatenate([[0], backoff, [first]]),
         backoff_weight=np.concatenate([[0], backoff_weight, [0]]),
         start=len(keys) + 1,
@@ -80,6 +77,17 @@ def spell_out(words: Ngram, spellings: Sequence[tuple[int, ...]], vocab_size: in
     spelt_empty = np.exp(ngram.step(first, BOUNDARY)[0])
     ngram.states["backoff_weight"][ngram.start] = np.log((1 - empty) / (1 - spelt_empty)).item()
     return ngram
+
+
+def _sorted_arcs(groups: list[tuple], vocab_size: int) -> list[np.ndarray]:
+    """Empty `groups` into four columns, with the probabilities as logarithms."""
+    labels = [
+        np.concatenate([np.broadcast_to(group[i], len(group[3])) for group in groups], dtype=np.int32) for i in range(3)
+    ]
+    log_prob = np.concatenate([np.log(group[3]) for group in groups], dtype=np.float32)
+    groups.clear()
+    order = np.argsort(labels[0].astype(np.int64) * vocab_size + labels[1], kind="stable")
+    return [column[order] for column in (*labels, log_prob)]
 
 
 def _speller(words: Ngram, spellings: Sequence[tuple[int, ...]], vocab_size: int, separator: int) -> np.ndarray:

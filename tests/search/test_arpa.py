@@ -94,7 +94,7 @@ def test_an_unknown_word_is_spelt_at_a_cost(read):
     assert known - 5 > short > long > -30
 
 
-@pytest.mark.parametrize("symbols", [[*WORDS, "žába", "AB"], [*LETTERS, "ž"]])
+@pytest.mark.parametrize("symbols", [[*WORDS, "žába", "AB", "▁", "_"], [*LETTERS, "ž"]])
 def test_what_cannot_be_spelt_is_left_out_with_a_note(read, capsys, symbols):
     assert_normalised(read(Backoff(symbols, 3).text()))
     assert "ž" in capsys.readouterr().err
