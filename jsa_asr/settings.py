@@ -1,6 +1,8 @@
-"""The base of every typed config."""
+"""The base of every typed config, and the unit in which its seconds are counted."""
 
 from pydantic import BaseModel, ConfigDict
+
+FRAMES_PER_SECOND = 50
 
 
 class Settings(BaseModel):

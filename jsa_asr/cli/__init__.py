@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from jsa_asr.cli import data, score
+from jsa_asr.cli import data, run, score
 from jsa_asr.errors import UserError
 
 app = typer.Typer(
@@ -15,7 +15,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"token_normalize_func": lambda flag: flag.replace("_", "-")},
 )
-app.callback()(lambda: None)
+app.command()(run.run)
 app.command("import")(data.import_)
 app.command()(data.validate)
 app.command()(score.score)

@@ -12,6 +12,7 @@ from jsa_asr.errors import UserError
 from jsa_asr.evaluation.comparison import Decode, Row, compare
 from jsa_asr.evaluation.score_files import Scored, read_references, references_from, score_file, score_texts
 from jsa_asr.files import read_json
+from jsa_asr.layout import Layout
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ def read_experiment(expdir: Path, systems: Sequence[str], modes: Sequence[str]) 
 def _read_training(expdir: Path, system: str) -> Training:
     if system == "pretrained":
         return Training()
-    folder = expdir / ("pretrain" if system == "supervised" else system)
+    folder = Layout(expdir).system(system).path
     if not (folder / "summary.json").exists():
         raise UserError(f"{folder / 'summary.json'}: missing, so {system} has not finished training; run its stage")
     summary = read_json(folder / "summary.json")
@@ -89,8 +90,7 @@ def _read_training(expdir: Path, system: str) -> Training:
         summary.get("epochs"),
         summary.get("kept_start", False),
         summary.get("stopped"),
-        # A resumed run may log an epoch twice, and the later line is the one that stood.
-        list({entry["epoch"]: entry for entry in map(json.loads, log)}.values()),
+        list(map(json.loads, log)),
         _score_latents(expdir / "data" / "oracle" / "text", folder / "latents.txt"),
     )
 

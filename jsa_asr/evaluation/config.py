@@ -1,0 +1,29 @@
+"""Settings of decoding, and the weights that are fitted for it on dev."""
+
+from typing import Literal, get_args
+
+from pydantic import Field, PositiveInt
+
+from jsa_asr.search.config import SearchWeights
+from jsa_asr.settings import Settings
+
+Mode = Literal["greedy", "lm", "joint"]
+MODES: tuple[Mode, ...] = get_args(Mode)
+
+
+class DecodeConfig(Settings):
+    beam: PositiveInt = Field(48, description="Hypotheses that the search keeps.")
+    nbest: PositiveInt = Field(16, description="Hypotheses that are rescored.")
+    searches: PositiveInt = Field(30, description="Searches of dev spent on tuning each system's weights.")
+    batch_seconds: PositiveInt = Field(120, description="Audio in a batch, padding included.")
+    dev_minutes: PositiveInt = Field(30, description="The most dev audio on which anything is tuned.")
+    weights: SearchWeights = Field(
+        SearchWeights(lm=1.0, token=1.5), description="Where tuning starts; with no dev set, the weights used."
+    )
+
+
+class DecodingWeights(Settings):
+    """A mode's rescoring weights name terms of `Candidates.terms`. Without any, the search's order stands."""
+
+    search: SearchWeights
+    rescoring: dict[Mode, dict[str, float]] = {}

@@ -1,0 +1,94 @@
+"""Settings of the frontend, the proposal, the prior and the channel."""
+
+from typing import Annotated, ClassVar, Literal, Self
+
+from pydantic import Field, PositiveInt, model_validator
+
+from jsa_asr.data.tokenizer import TokenizerConfig
+from jsa_asr.search.config import NgramConfig
+from jsa_asr.settings import Settings
+
+Share = Annotated[float, Field(ge=0, lt=1)]
+
+
+class FrontendConfig(Settings):
+    kind: Literal["whisper", "wav2vec2", "log_mel"] = Field(
+        "whisper", description="wav2vec2 covers HuBERT, WavLM, MMS."
+    )
+    model: str = Field("openai/whisper-base", description="A hub name or a folder.")
+    layers: list[int] = Field([-3, -2, -1], min_length=1, description="Layers to join, from 1; negative from the top.")
+    width: PositiveInt = Field(128, description="Dimensions kept by the whitening.")
+    whitening_seconds: PositiveInt = Field(600, description="Audio on which the whitening is fitted.")
+
+
+class AugmentationConfig(Settings):
+    noise: float = Field(0.7, ge=0, description="Standard deviation of the noise added to whitened features.")
+    frames: Share = Field(0.15, description="Share of frames masked.")
+    span: PositiveInt = Field(2, description="Frames in each mask.")
+    channels: Share = Field(0.15, description="Share of channels masked.")
+    stretch: Share = Field(0.1, description="The most by which an utterance is made longer or shorter.")
+
+
+class HybridConfig(Settings):
+    recognises_as_it_comes: ClassVar[bool] = False
+    input_keys: ClassVar[tuple[str, ...]] = ()  # the settings on which its cached inputs depend
+
+    kind: Literal["hybrid"] = "hybrid"
+    width: PositiveInt = Field(192, description="Of the convolutional encoder.")
+    layers: PositiveInt = Field(3, description="Residual convolutions.")
+    kernel: PositiveInt = Field(3, description="Frames that each convolution sees.")
+    decoder_width: int = Field(128, gt=0, multiple_of=32, description="Of the attention decoder, 32 a head.")
+    decoder_layers: PositiveInt = Field(1, description="Of the attention decoder.")
+    ctc_share: float = Field(0.8, ge=0, le=1, description="Of the loss; the attention decoder has the rest.")
+    search: Literal["ctc", "attention"] = Field("ctc", description="The head that searches; the other rescores.")
+    tail: Literal["ctc", "attention", "mixture"] = Field("ctc", description="The density q that draws and scores.")
+    dropout: Share = Field(0.25, description="In the encoder and the decoder.")
+    augmentation: AugmentationConfig = AugmentationConfig()
+
+    @model_validator(mode="after")
+    def _used_heads_are_trained(self) -> Self:
+        untrained = {0.0: "ctc", 1.0: "attention"}.get(self.ctc_share)
+        if untrained and (self.search == untrained or self.tail in (untrained, "mixture")):
+            raise ValueError(
+                f"ctc_share={self.ctc_share} leaves the {untrained} head untrained, but search or tail uses it"
+            )
+        return self
+
+
+ProposalConfig = HybridConfig
+
+
+class TextEncoderConfig(Settings):
+    width: PositiveInt = Field(128, description="Of the transformer.")
+    layers: PositiveInt = Field(2, description="Of the transformer.")
+    heads: PositiveInt = Field(4, description="Attention heads; must divide the width.")
+    reach: PositiveInt = Field(1, description="How many tokens away each layer looks.")
+
+    @model_validator(mode="after")
+    def _heads_divide_width(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError(f"{self.heads} heads do not divide a width of {self.width}")
+        return self
+
+
+class PriorConfig(TextEncoderConfig):
+    learns_from_text: ClassVar[bool] = True
+
+    heads: PositiveInt = Field(8, description="Attention heads; must divide the width.")
+    reach: PositiveInt = Field(6, description="How many tokens back each layer looks.")
+
+
+class ChannelConfig(TextEncoderConfig):
+    gaussians: PositiveInt = Field(1, description="In each token's mixture.")
+    silence_gaussians: PositiveInt = Field(4, description="In the mixture of the silence between tokens.")
+
+
+class ModelConfig(Settings):
+    """All that is needed to build the models again."""
+
+    tokenizer: TokenizerConfig = TokenizerConfig()
+    frontend: FrontendConfig = FrontendConfig()
+    proposal: ProposalConfig = HybridConfig()
+    ngram: NgramConfig = NgramConfig()
+    prior: PriorConfig = PriorConfig()
+    channel: ChannelConfig = ChannelConfig()

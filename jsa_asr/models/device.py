@@ -1,0 +1,28 @@
+"""Where, and in what precision, the models run."""
+
+import os
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+
+
+@dataclass(frozen=True)
+class Device:
+    place: torch.device
+    bfloat16: bool
+
+    @classmethod
+    def choose(cls, gpu: bool = True, mixed_precision: bool = True) -> Self:
+        """This rank's GPU if there is one, else the CPU; in bfloat16 only where the hardware has it."""
+        if gpu and torch.cuda.is_available():
+            torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
+            # cuDNN's attention plans anew for each shape, and every batch has its own.
+            torch.backends.cuda.enable_cudnn_sdp(False)
+            device, native = torch.device("cuda", torch.cuda.current_device()), torch.cuda.is_bf16_supported(False)
+        else:
+            device, native = torch.device("cpu"), bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+        return cls(device, mixed_precision and native)
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.place.type, torch.bfloat16, enabled=self.bfloat16)

@@ -1,0 +1,47 @@
+"""The sum over monotonic alignments of tokens to frames, which CTC and the channel both need.
+
+Each token takes one frame or more, in order, and class 0 (the blank, or silence) may fill any gap.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from jsa_asr.models.batch import within
+
+
+def log_sum_alignments(
+    scores: Tensor, frames: Tensor, rows: Sequence[int], labels: np.ndarray, lengths: np.ndarray, *, ctc: bool
+) -> Tensor:
+    """log Σ over alignments of exp(Σ_t scores[row, t, class at t]), for each candidate; -inf if there is none.
+
+    scores: [utterances, frames, classes], float32. labels: [candidates, tokens], the class of each token, padded.
+    With `ctc`, the scores are log-probabilities and equal neighbours need a blank between them.
+    """
+    if scores.device.type == "cpu" and not scores.requires_grad:
+        from jsa_asr.models.lattice_cpu import forward_algorithm
+
+        sums = forward_algorithm(scores.contiguous().numpy(), frames.numpy(), np.asarray(rows), labels, lengths, ctc)
+        return torch.from_numpy(sums)
+
+    device = scores.device
+    frames, targets, sizes = frames[list(rows)], torch.from_numpy(labels), torch.from_numpy(lengths)
+    scores = scores.index_select(0, torch.tensor(rows).to(device, non_blocking=True))
+    needed, normaliser = sizes, torch.zeros((), device=device)
+    if ctc:
+        needed = sizes + ((targets[:, 1:] == targets[:, :-1]) & within(sizes - 1, targets.shape[1] - 1)).sum(1)
+    else:
+        # One class per position, so that no neighbours are equal. The gradient of ctc_loss assumes normalised
+        # frames: normalise them, and add the normaliser back.
+        classes = torch.nn.functional.pad(targets, (1, 0)).to(device, non_blocking=True)
+        raw = scores.gather(2, classes[:, None].expand(-1, scores.shape[1], -1))
+        scores = raw.log_softmax(2)
+        normaliser = ((raw[..., 0] - scores[..., 0]) * within(frames, raw.shape[1]).to(device)).sum(1)
+        targets = torch.arange(1, targets.shape[1] + 1).expand_as(targets)
+    # zero_infinity keeps the gradient finite; the value that it gives is replaced below.
+    losses = torch.nn.functional.ctc_loss(
+        scores.transpose(0, 1), targets.to(device), frames, sizes, reduction="none", zero_infinity=True
+    )
+    return (normaliser - losses).masked_fill((needed > frames).to(device), -torch.inf)

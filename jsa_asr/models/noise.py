@@ -1,0 +1,66 @@
+"""Dropout and augmentation keyed by utterance, so that neither depends on the batch, the rank or a restart."""
+
+import random
+from collections.abc import Sequence
+from functools import cache
+
+import torch
+from torch import Tensor
+
+from jsa_asr.models.batch import within
+from jsa_asr.models.config import AugmentationConfig
+
+_TABLE_ROWS = 4099  # a prime: every stride visits every row
+
+
+@cache
+def _table(width: int, drop: float | None, device: torch.device, dtype: torch.dtype) -> Tensor:
+    """Rows of Gaussian noise, or of scaled dropout masks. Looking rows up is far cheaper on a CPU than drawing them."""
+    generator = torch.Generator().manual_seed(width)
+    if drop is None:
+        return torch.randn(_TABLE_ROWS, width, generator=generator).to(device, dtype)
+    return ((torch.rand(_TABLE_ROWS, width, generator=generator) >= drop) / (1 - drop)).to(device, dtype)
+
+
+def uniforms(rngs: Sequence[random.Random], counts: Sequence[int], draws: int) -> Tensor:
+    """[rngs, max(counts), draws] in [0, 1). Row i takes counts[i] steps from its own generator, whatever the batch."""
+    values = torch.zeros(len(rngs), max(counts), draws)
+    for row, rng, count in zip(values, rngs, counts, strict=True):
+        torch.rand(count, draws, generator=torch.Generator().manual_seed(rng.getrandbits(63)), out=row[:count])
+    return values
+
+
+class Noise:
+    """The randomness of one training batch."""
+
+    def __init__(self, rngs: Sequence[random.Random]) -> None:
+        self.rngs = rngs
+
+    def _rows(self, steps: int, like: Tensor, drop: float | None = None) -> Tensor:
+        """[utterances, steps, width of `like`]"""
+        walks = torch.tensor([(rng.randrange(_TABLE_ROWS), rng.randrange(1, _TABLE_ROWS)) for rng in self.rngs])
+        rows = (walks[:, :1] + walks[:, 1:] * torch.arange(steps)) % _TABLE_ROWS
+        table = _table(like.shape[-1], drop, like.device, like.dtype)
+        return torch.nn.functional.embedding(rows.to(like.device, non_blocking=True), table)
+
+    def dropout(self, x: Tensor, share: float) -> Tensor:
+        return x * self._rows(x.shape[1], x, share) if share else x
+
+    def augment(self, features: Tensor, frames: Tensor, config: AugmentationConfig) -> tuple[Tensor, Tensor]:
+        """Stretch, add noise, and mask frames and channels. Returns the features and their new lengths."""
+        if config.stretch:
+            features, frames = self._stretch(features, frames, config.stretch)
+        size = features.shape[1]
+        spans = self._rows(-(-size // config.span), features[..., :1], config.frames) > 0
+        kept = spans.repeat_interleave(config.span, 1)[:, :size] & within(frames, size).to(features.device)[..., None]
+        noisy = torch.add(features, self._rows(size, features), alpha=config.noise)
+        return noisy * self._rows(1, features, config.channels) * kept, frames
+
+    def _stretch(self, features: Tensor, frames: Tensor, most: float) -> tuple[Tensor, Tensor]:
+        """Repeat or skip frames evenly."""
+        rates = torch.tensor([rng.uniform(1 - most, 1 + most) for rng in self.rngs])
+        stretched = (frames / rates).ceil().long()
+        size = -(-int(stretched.max()) // 8) * 8
+        sources = torch.minimum((torch.arange(size) * rates[:, None]).long(), frames[:, None] - 1)
+        sources += torch.arange(len(frames))[:, None] * features.shape[1]
+        return torch.nn.functional.embedding(sources.to(features.device), features.flatten(0, 1)), stretched

@@ -1,0 +1,32 @@
+"""Loading models from the Hugging Face hub or a folder."""
+
+from typing import Any
+
+import torch
+
+from jsa_asr.errors import UserError
+
+
+def load_pretrained(loader: Any, name: str, **options: Any) -> Any:
+    """`loader.from_pretrained`, quietly and with a clear error. A copy already on disk needs no network."""
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    try:
+        return loader.from_pretrained(name, local_files_only=True, **options)
+    except (OSError, ValueError):
+        pass
+    try:
+        return loader.from_pretrained(name, **options)
+    except (OSError, ValueError) as error:
+        cause = str(error).splitlines()[0]
+        raise UserError(f"{name}: cannot load this model ({cause}); give a hub name or a model folder") from error
+
+
+def load_weights(loader: Any, name: str, optional: tuple[str, ...] = (), **options: Any) -> Any:
+    """A model in float32 whatever its stored type, with every weight but the `optional` ones present."""
+    model, report = load_pretrained(loader, name, dtype=torch.float32, output_loading_info=True, **options)
+    if missing := sorted(key for key in report["missing_keys"] if not any(part in key for part in optional)):
+        raise UserError(f"{name}: lacks {len(missing)} weights, such as {missing[0]}; is it the right kind of model?")
+    return model.eval()

@@ -1,0 +1,54 @@
+"""The prior p(h): a causal transformer, interpolated token by token with the n-gram that guides the search."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from jsa_asr.jsa import State
+from jsa_asr.models.batch import pad_tokens, within
+from jsa_asr.models.config import PriorConfig
+from jsa_asr.models.text_encoder import TextEncoder
+from jsa_asr.search.ngram import Ngram
+
+
+class TransformerLm(nn.Module):
+    def __init__(self, vocabulary: int, config: PriorConfig) -> None:
+        super().__init__()
+        self.encoder = TextEncoder(vocabulary, config, causal=True)
+        self.predict = nn.Linear(config.width, vocabulary)
+
+    def forward(self, tokens: np.ndarray, lengths: np.ndarray) -> Tensor:
+        """log p of each of `pad_tokens`' tokens, the closing boundary included; 0 beyond it."""
+        vectors, _, nodes = self.encoder(np.roll(tokens, 1, 1), lengths + 1)
+        log_probs = self.predict(vectors).float().log_softmax(1)
+        chosen = torch.from_numpy(nodes * log_probs.shape[1] + tokens).to(vectors.device, non_blocking=True)
+        real = within(torch.from_numpy(lengths + 1), tokens.shape[1]).to(vectors.device, non_blocking=True)
+        return log_probs.flatten().index_select(0, chosen.flatten()).view_as(chosen) * real
+
+
+class Prior(nn.Module):
+    def __init__(self, vocabulary: int, config: PriorConfig, ngram: Ngram) -> None:
+        super().__init__()
+        self.transformer = TransformerLm(vocabulary, config)
+        self.ngram = ngram
+        self.shares = nn.Parameter(torch.full((2,), 0.5))  # of the transformer and the n-gram
+
+    def _both(self, texts: Sequence[State]) -> Tensor:
+        """[texts, tokens, 2]: log(share × probability) under each model. Beyond a text's end they sum to 1."""
+        tokens, lengths = pad_tokens(texts)
+        counted = torch.from_numpy(self.ngram.token_log_probs(tokens[:, :-1], lengths)).to(self.shares.device)
+        return torch.stack([self.transformer(tokens, lengths), counted], 2) + self.shares.log()
+
+    def forward(self, texts: Sequence[State]) -> Tensor:
+        """log p(h), [texts]."""
+        return torch.logaddexp(*self._both(texts).unbind(2)).sum(1)
+
+    @torch.no_grad()
+    def fit_shares(self, held_out: Sequence[State]) -> None:
+        """Choose the interpolation by EM."""
+        real = within(torch.tensor([len(text) + 1 for text in held_out]), max(map(len, held_out)) + 1)
+        log_probs = self._both(held_out)[real.to(self.shares.device)] - self.shares.log()
+        for _ in range(30):
+            self.shares.copy_((log_probs + self.shares.log()).softmax(1).mean(0))

@@ -1,0 +1,1 @@
+"""The recognisers that can serve as the proposal q(h|x)."""

@@ -1,0 +1,128 @@
+"""Stage 1: the whitening, and each set's feature cache, which is made and resumed shard by shard."""
+
+import random
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import xxhash
+
+from jsa_asr import ranks
+from jsa_asr.console import progress_bar, say
+from jsa_asr.data import kaldi
+from jsa_asr.data.audio import SAMPLE_RATE, AudioError, AudioReader
+from jsa_asr.data.batching import prefetched
+from jsa_asr.data.tokenizer import Tokenizer
+from jsa_asr.data.utterance import Utterance
+from jsa_asr.errors import UserError
+from jsa_asr.files import checksum
+from jsa_asr.layout import STAMP, Layout
+from jsa_asr.models.bundle import build_proposal
+from jsa_asr.models.features import Extractor, Whitening, frontend_frames
+from jsa_asr.models.frontends import build_frontend
+from jsa_asr.pipeline.config import Config
+from jsa_asr.pipeline.loading import device_of
+from jsa_asr.pipeline.stamps import Stamp, file_digests
+from jsa_asr.store.features import MANIFEST, FeatureCache, write_features
+from jsa_asr.store.manifest import Manifest, remove_unlisted
+from jsa_asr.store.shards import ShardRef
+from jsa_asr.training.config import RunConfig
+
+_CHUNK_SECONDS = 300  # of audio in memory at once
+
+
+def _runs(utterances: Iterable[Utterance], seconds: float, most: float = np.inf) -> Iterator[list[Utterance]]:
+    """Consecutive utterances, cut as soon as they reach `seconds` or number `most`."""
+    run, total = [], 0.0
+    for utterance in utterances:
+        run.append(utterance)
+        total += utterance.duration or 0
+        if total >= seconds or len(run) >= most:
+            yield run
+            run, total = [], 0.0
+    if run:
+        yield run
+
+
+def _waveforms(utterances: Iterable[Utterance], allow_shell: bool) -> Iterator[dict[str, np.ndarray]]:
+    with AudioReader(allow_shell) as reader:
+        for chunk in _runs(utterances, _CHUNK_SECONDS):
+            read = {}
+            for utterance in chunk:
+                try:
+                    read[utterance.id] = reader.read(utterance)
+                except AudioError as error:
+                    say(f"Left out {error}")
+            yield read
+
+
+def whitening(config: Config, layout: Layout) -> None:
+    """Fitted once, on a sample of the training audio, so that audio can join later."""
+    names = [name for name in ("labelled", "unlabelled") if layout.has(name)]
+    utterances = [utterance for name in names for utterance in kaldi.read_dir(layout.data / name)]
+    random.Random(0).shuffle(utterances)
+    sample = sorted(next(_runs(utterances, config.model.frontend.whitening_seconds)), key=lambda u: (u.audio, u.start))
+    device = device_of(config)
+    frontend = build_frontend(config.model.frontend).to(device.place)
+    chunks = (list(chunk.values()) for chunk in _waveforms(sample, config.corpus.allow_shell))
+    frames = (x for chunk in chunks for _, x in frontend_frames(frontend, chunk, device))
+    Whitening.fit(frames, config.model.frontend.width).save(layout.whitening)
+
+
+def _partition(utterances: Sequence[Utterance], folder: Path, config: RunConfig) -> list[list[Utterance]]:
+    """Shards that exist keep their utterances, and so their chains. The others make new shards."""
+    free = {utterance.id: utterance for utterance in utterances}
+    earlier = FeatureCache(folder) if (folder / MANIFEST).exists() else ()
+    kept = [[free.pop(id) for id in shard.ids if id in free] for shard in earlier]
+    return [*filter(None, kept), *_runs(free.values(), 60 * config.shard_minutes, config.shard_utterances)]
+
+
+def _source(utterances: Sequence[Utterance], fingerprint: str) -> str:
+    places = [(u.id, u.audio, u.start, u.end, u.channel) for u in utterances]
+    audio = file_digests(Path(name) for name in dict.fromkeys(u.audio for u in utterances) if not name.endswith("|"))
+    return xxhash.xxh3_64_hexdigest(repr((fingerprint, places, audio)).encode())
+
+
+def extract(config: Config, layout: Layout, name: str) -> None:
+    folder = layout.features(name)
+    stamp = Stamp.read(folder)
+    fingerprint = xxhash.xxh3_64_hexdigest(repr((checksum(layout.whitening), stamp and stamp.settings)).encode())
+    shards = _partition(kaldi.read_dir(layout.data / name), folder, config.run)
+    sources = [_source(shard, fingerprint) for shard in shards]
+    # A finished shard has a manifest of its own until the set's manifest lists it.
+    manifests = [*folder.glob(MANIFEST), *folder.glob("part-*.json")]
+    done = {shard.source: shard for path in manifests for shard in Manifest.read(path).shards}
+    missing = [(shard, source) for shard, source in zip(shards, sources, strict=True) if source not in done]
+    ranks.barrier()
+    made = _extract_shards(config, layout, folder, ranks.share(missing), fingerprint)
+    done |= {shard.source: shard for shards_of_rank in ranks.gather(made) for shard in shards_of_rank}
+    manifest = Manifest(fingerprint, tuple(done[source] for source in sources if source in done))
+    if not manifest.shards:
+        raise UserError(f"{layout.data / name}: none of this audio can be read; mend it as the lines above say")
+    if ranks.leads():
+        manifest.write(folder / MANIFEST)
+        remove_unlisted(folder, [MANIFEST, STAMP, *(shard.name for shard in manifest.shards)])
+
+
+def _extract_shards(
+    config: Config, layout: Layout, folder: Path, shards: Sequence[tuple[list[Utterance], str]], fingerprint: str
+) -> list[ShardRef]:
+    if not shards:
+        return []
+    device = device_of(config)
+    proposal = build_proposal(config.model, Tokenizer.load(layout.tokenizer), config.corpus.language).eval()
+    frontend = build_frontend(config.model.frontend)
+    extractor = Extractor(
+        frontend.to(device.place), Whitening.load(layout.whitening, device), proposal.to(device.place), device
+    )
+    made = []
+    with progress_bar(f"features of {folder.name}", sum(u.duration or 0 for shard, _ in shards for u in shard)) as bar:
+        for utterances, source in shards:
+            streams: dict[str, dict[str, np.ndarray]] = {}
+            for chunk in prefetched(_waveforms(utterances, config.corpus.allow_shell)):
+                streams.update(zip(chunk, extractor(list(chunk.values())), strict=True))
+                bar.update(min(sum(map(len, chunk.values())) / SAMPLE_RATE, bar.total - bar.n))
+            if streams:
+                made.append(write_features(folder, streams, source))
+                Manifest(fingerprint, (made[-1],)).write(folder / f"part-{source}.json")
+    return made

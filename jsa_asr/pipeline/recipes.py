@@ -1,0 +1,117 @@
+"""Building a config from a recipe, YAML files and `key=value` overrides, and saving it with the experiment."""
+
+import difflib
+from collections.abc import Iterator, Mapping, Sequence
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from jsa_asr import files
+from jsa_asr.errors import UserError
+from jsa_asr.formats import FORMAT, check_format
+from jsa_asr.pipeline.config import Config
+from jsa_asr.resources import search_path
+
+Tree = dict[str, Any]
+_MAX_INCLUDE_DEPTH = 8
+
+
+def suggestion(word: str, choices: Sequence[str]) -> str:
+    return (
+        f"did you mean {nearest[0]}?" if (nearest := difflib.get_close_matches(word, choices, 1, 0.3)) else "see --help"
+    )
+
+
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> Tree:
+    """A section that changes its `kind` keeps none of the other kind's settings."""
+    if changes.get("kind", base.get("kind")) != base.get("kind") and "kind" in base:
+        base = {}
+    both = {key for key, value in changes.items() if isinstance(value, dict) and isinstance(base.get(key), dict)}
+    return {**base, **changes} | {key: merged(base[key], changes[key]) for key in both}
+
+
+def flattened(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in tree.items():
+        if isinstance(value, dict) and value:
+            yield from flattened(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def nested(key: str, value: Any) -> Tree:
+    return reduce(lambda inner, name: {name: inner}, reversed(key.replace("-", "_").split(".")), value)
+
+
+def _parse(text: str | bytes, source: str) -> Any:
+    try:
+        return yaml.safe_load(text)
+    except yaml.YAMLError as error:
+        raise UserError(f"{source}: is not valid YAML ({' '.join(str(error).split())}); mend it") from error
+
+
+def override(assignment: str) -> Tree:
+    key, equals, value = assignment.partition("=")
+    if not equals:
+        raise UserError(f"--set {assignment}: has no value; write key=value")
+    return nested(key.strip(), _parse(value, f"--set {assignment}"))
+
+
+def read_yaml(name: Path, beside: Path = Path(), depth: int = 0) -> Tree:
+    """A file's settings over those of the files that it includes. A name is looked for under conf/ too."""
+    folders = [beside, *search_path("conf"), *(folder.parent for folder in search_path("conf"))]
+    path = next((folder / name for folder in folders if (folder / name).is_file()), None)
+    if path is None:
+        shipped = [str(file.relative_to(conf)) for conf in search_path("conf") for file in conf.rglob("*.yaml")]
+        raise UserError(f"{name}: no such config file; {suggestion(str(name), shipped)}")
+    tree = _parse(path.read_bytes(), str(path)) or {}
+    if not isinstance(tree, dict):
+        raise UserError(f"{path}: is not a mapping of settings; see --print-config for the form")
+    if depth > _MAX_INCLUDE_DEPTH:
+        raise UserError(f"{path}: includes itself; remove it from `include`")
+    if "format" in tree:
+        check_format(tree, path)
+        del tree["format"]
+    includes = tree.pop("include", [])
+    names = includes if isinstance(includes, list) else [includes]
+    return reduce(merged, [*(read_yaml(Path(str(name)), path.parent, depth + 1) for name in names), tree], {})
+
+
+def read_recipe(name: str) -> Tree:
+    known = {path.parent.name: path for folder in search_path("recipes")[::-1] for path in folder.glob("*/recipe.yaml")}
+    if name not in known:
+        raise UserError(f"--recipe {name}: no such recipe; choose from {', '.join(sorted(known))}")
+    return read_yaml(known[name])
+
+
+def build_config(layers: Sequence[Tree]) -> Config:
+    """Later layers win, and what none of them sets keeps its default."""
+    defaults = Config().model_dump()
+    tree = reduce(merged, layers, defaults)
+    try:
+        return Config.model_validate(tree)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        key = ".".join(map(str, problem["loc"]))
+        if problem["type"] == "extra_forbidden":
+            keys = [key for key, _ in flattened(defaults)]
+            sections = {key.rpartition(".")[0] for key in keys}
+            raise UserError(f"{key}: no such setting; {suggestion(key, [*keys, *sections])}") from error
+        given = "" if isinstance(problem["input"], dict) else f"={problem['input']}"
+        raise UserError(f"{key}{given}: {problem['msg']}; --print-config shows every setting") from error
+
+
+def as_yaml(config: Config) -> str:
+    return yaml.safe_dump({"format": FORMAT, **config.model_dump(mode="json")}, sort_keys=False, allow_unicode=True)
+
+
+def save_config(config: Config, path: Path) -> None:
+    files.write_text(path, as_yaml(config))
+
+
+def load_config(path: Path) -> Config:
+    if not path.is_file():
+        raise UserError(f"{path.parent}: is not an experiment, since it has no {path.name}; give the run's --expdir")
+    return build_config([read_yaml(path.absolute())])

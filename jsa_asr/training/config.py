@@ -1,0 +1,100 @@
+"""Settings of training."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from jsa_asr.search.config import SearchWeights
+from jsa_asr.settings import Settings
+
+
+class StepConfig(Settings):
+    optimiser: Literal["adamw", "sgd"] = Field("adamw", description="sgd is plain stochastic approximation.")
+    step_sizes: Literal["cosine", "robbins_monro"] = Field("cosine", description="How steps shrink after the warm-up.")
+    learning_rate: PositiveFloat = Field(2e-3, description="At its peak.")
+    warm_up: float = Field(0.05, ge=0, lt=1, description="Share of the run over which steps grow.")
+    weight_decay: NonNegativeFloat = Field(0.01, description="Of matrices.")
+    averaging: Annotated[float, Field(ge=0, lt=1)] | None = Field(
+        0.98, description="Decay of the iterate average, which is what is used and shipped; null for the running mean."
+    )
+
+
+class PriorTraining(StepConfig):
+    learning_rate: PositiveFloat = Field(5e-3, description="At its peak.")
+    steps: PositiveInt = Field(600, description="Updates, cut short at `epochs`.")
+    epochs: PositiveInt = Field(10, description="The most passes over the text.")
+    batch_tokens: PositiveInt = Field(2048, description="Text in a batch.")
+
+
+class LoopConfig(StepConfig):
+    epochs: NonNegativeInt = Field(12, description="Passes over the speech.")
+    min_steps: NonNegativeInt = Field(
+        0, description="On little speech, add epochs until there are about this many updates."
+    )
+    batch_seconds: PositiveFloat = Field(60, description="Audio in a batch, over all ranks, padding included.")
+    accumulate: PositiveInt = Field(1, description="Parts in which each rank computes its share of a batch.")
+    validations: PositiveInt = Field(
+        40, description="The most times that dev is decoded, evenly spread over the epochs."
+    )
+    window: PositiveInt = Field(8, description="Shards whose utterances are shuffled together.")
+    beam: PositiveInt = Field(48, description="Of searches during training.")
+    head: PositiveInt = Field(16, description="Length of their n-best lists.")
+    searches: PositiveInt = Field(5, description="Searches of dev at each validation, to retune the search's weights.")
+
+
+class TargetConfig(Settings):
+    """log π(h) = prior · log p(h) + channel · log p(x|h) + length · |h| + anchor · log r(h|x). null is fitted on dev."""
+
+    prior: NonNegativeFloat | None = Field(None, description="λ")
+    channel: NonNegativeFloat | None = Field(None, description="κ")
+    length: float | None = Field(None, description="γ")
+    anchor: NonNegativeFloat | None = Field(0, description="α; r is the proposal as stage 2 left it.")
+
+
+class MethodConfig(LoopConfig):
+    kernel: Literal["head_tail", "mis", "head_state", "hard_em", "top", "greedy"] = Field(
+        "head_tail", description="head_tail and mis are exact; top and greedy are pseudo-labelling."
+    )
+    tail: PositiveInt = Field(2, description="Draws from the proposal in each head_tail step.")
+    steps: PositiveInt = Field(1, description="Of the kernel, in each visit.")
+    span_steps: NonNegativeInt = Field(0, description="Phrase swaps tried after them.")
+    samples: PositiveInt = Field(1, description="Latents on which each utterance's gradient is taken.")
+    keep_chains: bool = Field(True, description="If false, each visit starts its chain anew.")
+    learn: list[Literal["proposal", "channel"]] = Field(
+        ["proposal", "channel"], min_length=1, description="[channel] is SAEM."
+    )
+    channel_learning_rate: PositiveFloat = Field(2e-3, description="At its peak.")
+    labelled_seconds: NonNegativeFloat = Field(15, description="Transcribed audio added to each batch.")
+    lm_scale: PositiveFloat = Field(1, description="The head's search has dev's best weights times this.")
+    sharpness: PositiveFloat = Field(1, description="The chains' target is π to this power.")
+    refit_target: bool = Field(True, description="Fit the target's null weights again at each validation.")
+    max_degenerate: float = Field(0.5, gt=0, le=1, description="Stop if a larger share of latents is empty or loops.")
+
+
+class PretrainConfig(Settings):
+    proposal: LoopConfig = LoopConfig(epochs=10, min_steps=800, batch_seconds=40, validations=6)
+    prior: PriorTraining = PriorTraining()
+    channel: LoopConfig = LoopConfig(epochs=3, min_steps=250, batch_seconds=40, validations=1, learning_rate=4e-3)
+    bootstrap_minutes: PositiveInt = Field(30, description="With no transcripts: audio decoded to teach the channel.")
+
+
+class RunConfig(Settings):
+    """How the work is done. Changing these does not make finished work stale."""
+
+    ngpu: NonNegativeInt | None = Field(
+        None, description="GPUs on each node, a rank on each. Default: one if there is one."
+    )
+    cpu_ranks: PositiveInt = Field(1, description="Ranks that train when there is no GPU.")
+    nj: PositiveInt = Field(1, description="Processes for features and decoding when there is no GPU.")
+    launcher: str | None = Field(None, description="A command that starts the ranks in place of a local torchrun.")
+    mixed_precision: bool = Field(True, description="bfloat16 where the hardware has it.")
+    checkpoint_seconds: NonNegativeFloat = Field(600, description="The longest time between checkpoints.")
+    shard_utterances: PositiveInt = Field(1024, description="The most in a new shard.")
+    shard_minutes: PositiveFloat = Field(30, description="The most audio in a new shard.")
+
+
+class Weights(Settings):
+    """What validation tunes, and each stage hands to the next."""
+
+    search: SearchWeights
+    target: dict[str, float]

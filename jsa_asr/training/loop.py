@@ -1,0 +1,174 @@
+"""The one training loop. Supervised training, pseudo-labelling and JSA differ only in where h comes from."""
+
+import math
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import repeat
+from typing import NamedTuple
+
+import torch
+
+from jsa_asr import ranks
+from jsa_asr.console import progress_bar, say
+from jsa_asr.data.batching import Position, Step, Walk, prefetched
+from jsa_asr.evaluation.tuning import DevSet
+from jsa_asr.models.batch import Batch
+from jsa_asr.models.proposals.base import Proposal
+from jsa_asr.settings import FRAMES_PER_SECOND
+from jsa_asr.training import journal
+from jsa_asr.training.checkpoint import Checkpointer
+from jsa_asr.training.config import LoopConfig, TargetConfig, Weights
+from jsa_asr.training.interrupts import deferred_signals
+from jsa_asr.training.objective import examples
+from jsa_asr.training.progress import EpochSums
+from jsa_asr.training.sources import Transcribed, Untranscribed
+from jsa_asr.training.validation import fit_target
+
+
+class Loaded(NamedTuple):
+    step: Step  # of all ranks
+    batch: Batch | None  # this rank's share, if it has one
+
+
+@dataclass(kw_only=True)
+class Loop:
+    name: str
+    checkpointer: Checkpointer
+    source: Transcribed | Untranscribed  # an epoch is a pass over it
+    labelled: Transcribed | None = None  # some of it joins every batch
+    labelled_seconds: float = 0.0
+    dev: DevSet | None
+    target: TargetConfig | None = None  # what to fit at each validation
+    anchor: Proposal | None = None
+    config: LoopConfig
+    validate_start: bool  # whether the starting model is a candidate for the best
+    seed: int
+
+    def __post_init__(self) -> None:
+        self.state, self.models, self.learner = (
+            self.checkpointer.progress,
+            self.checkpointer.models,
+            self.checkpointer.learner,
+        )
+        self.device = self.learner.device
+        steps_an_epoch = self.source.cache.frames / (self.config.batch_seconds * FRAMES_PER_SECOND)
+        self.epochs = max(self.config.epochs, math.ceil(self.config.min_steps / max(steps_an_epoch, 1)))
+        self.last_epoch = self.state.first_epoch + self.epochs
+
+    def step(self, main: Loaded, labelled: Loaded) -> None:
+        """One update of Joint Stochastic Approximation, or of supervised training if the source is transcribed."""
+        state, proposal, sums = self.state, self.models.proposal, EpochSums()
+        key = f"{self.seed} {state.position.epoch}"
+        batch, known = (loaded.batch and loaded.batch.to(self.device.place) for loaded in (main, labelled))
+        ids = batch.ids if batch else []
+
+        if isinstance(self.source, Transcribed):
+            samples = self.source.latents(ids, proposal)
+        else:
+            rngs = [random.Random(f"{key} {id}") for id in ids]
+            with self.learner.average.applied():
+                samples, sums = self.source.latents(
+                    main.step.entries, batch, self.models, state.weights, rngs, self.device
+                )
+
+        work = examples(batch, samples, key, self.config.accumulate) if batch else []
+        if known and self.labelled:
+            transcripts = self.labelled.latents(known.ids, proposal)
+            work += examples(known, transcripts, f"{self.seed} labelled {state.labelled_position.epoch}", 1)
+        frames = [sum(entry.frames for entry in loaded.step.entries) for loaded in (main, labelled)]
+        torch.manual_seed(
+            random.Random(f"{self.seed} {state.step} {ranks.rank()}").getrandbits(63)
+        )  # pretrained dropout
+        losses = self.learner.backward(work, sum(frames)).tolist()
+        state.frames_seen += frames[0]
+        self.learner.update(state.step - state.first_step, state.frames_seen / (self.epochs * self.source.cache.frames))
+
+        sums += EpochSums(
+            **{f"{name}_loss": loss for name, loss in zip(self.learner.objective.parts, losses, strict=True)}
+        )
+        state.sums += sum(ranks.gather(sums), EpochSums(frames=sum(frames)))
+        state.step += 1
+
+    def run(self) -> None:
+        state = self.state
+        if not state.log:
+            self._close_epoch(self.validate_start)
+        main = self._load(self.source, self.config.batch_seconds, state.position)
+        labelled = self._load(self.labelled, self.labelled_seconds, state.labelled_position)
+        batches = prefetched(zip(main, labelled, strict=True))
+        total = self.epochs * self.source.cache.frames
+        with deferred_signals() as signals, progress_bar(self.name, total, state.frames_seen) as bar:
+            while state.position.epoch < self.last_epoch and not state.stopped:
+                before, (main_batch, labelled_batch) = state.position, next(batches)
+                self.step(main_batch, labelled_batch)
+                state.position, state.labelled_position = main_batch.step.after, labelled_batch.step.after
+                bar.update(state.frames_seen - bar.n)
+                if state.position.batch == 0:
+                    self.checkpointer.close_window()
+                validate = state.position.epoch > before.epoch and self._validates()
+                if state.position.epoch > before.epoch:
+                    self._close_epoch(validate)
+                interrupts, overdue = zip(
+                    *ranks.gather((max(signals, default=0), self.checkpointer.overdue)), strict=True
+                )
+                if validate or state.stopped or any(interrupts) or any(overdue):
+                    self.checkpointer.save()
+                if any(interrupts):
+                    say(f"{self.name}: stopped at a checkpoint; the same command goes on from it.")
+                    raise SystemExit(128 + max(interrupts))
+
+    def _load(self, source: Transcribed | Untranscribed | None, seconds: float, start: Position) -> Iterator[Loaded]:
+        if source is None or not seconds:
+            yield from repeat(Loaded(Step([], start), None))
+            return
+        walk = Walk(source.cache, round(seconds * FRAMES_PER_SECOND), self.config.window, self.seed, source.without)
+        for step in walk.steps(start):
+            mine = ranks.share(step.entries)
+            yield Loaded(step, Batch.load(mine) if mine else None)
+
+    def _validates(self) -> bool:
+        """Whether the epoch just ended is one of `validations` spread evenly, the last among them."""
+        done = self.state.position.epoch - self.state.first_epoch
+        return done * self.config.validations % self.epochs < self.config.validations
+
+    def _close_epoch(self, validate: bool) -> None:
+        state, sums = self.state, self.state.sums
+        row = {"epoch": state.position.epoch, "step": state.step, **sums.summary()}
+        if validate and self.dev:
+            with self.learner.average.applied():
+                row |= self._validate(self.dev)
+        state.log.append(row | {"seconds": self.checkpointer.seconds})
+        state.sums = EpochSums()
+        if validate and len(row) > 2:
+            journal.announce(self.name, state.log[-1], self.last_epoch)
+        degenerate = sums.empty + sums.looping + sums.tally.skipped
+        if (
+            isinstance(self.source, Untranscribed)
+            and degenerate > self.source.config.max_degenerate * sums.tally.visits
+        ):
+            state.stopped = (
+                f"of {sums.tally.visits} latents in epoch {state.position.epoch}, {sums.empty} were empty, "
+                f"{sums.looping} looped and {sums.tally.skipped} were impossible"
+            )
+            say(f"{self.name} stops: {state.stopped}. Check that the audio is speech that the proposal can recognise.")
+
+    def _validate(self, dev: DevSet) -> dict[str, float]:
+        state, config = self.state, self.config
+        searches = config.searches if state.best or self.validate_start else 3 * config.searches - 2
+        outcome = dev.tune_search(
+            self.models, state.weights.search, searches, config.beam, config.head, 3 * len(state.log)
+        )
+        target = (
+            fit_target(dev, outcome, self.models, self.anchor, self.target) if self.target else state.weights.target
+        )
+        state.weights = Weights(search=outcome.weights, target=dict(target))
+        # Dev's errors say nothing of the channel, so a run that learns only the channel keeps its last epoch.
+        if "proposal" in self.learner.objective.parts:
+            self.checkpointer.keep_if_best(outcome.cost)
+        named = {f"search_{name}": weight for name, weight in outcome.weights}
+        return (
+            {"dev_wer": outcome.wer, "dev_cer": outcome.cer}
+            | named
+            | {f"target_{name}": w for name, w in target.items()}
+        )

@@ -1,0 +1,3 @@
+corpus:
+  name: fillets
+  language: cs

@@ -1,0 +1,3 @@
+corpus:
+  name: librispeech
+  language: en
