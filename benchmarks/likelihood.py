@@ -9,11 +9,12 @@ import torch
 from torch import Tensor, nn
 from toy import Bigram, as_tensor, draw_positions, pick, print_table, sum_positions
 
-from jsa_asr.jsa import FitOptions, Mis, State, fit
+from jsa_asr.jsa import FitOptions, HeadTail, Mis, State, fit
 
 SYMBOLS, OUTPUTS, LENGTH = 4, 6, 6  # 4,096 states
 
 METHODS: dict[str, dict] = {
+    "JSA, `HeadTail(8)`, 8 samples": {"kernels": [HeadTail(8)], "samples": 8},
     "JSA, `HeadTail(2)`": {},
     "JSA, `Mis(1)`": {"kernels": [Mis(1)]},
     "SAEM, `HeadTail(2)`": {"method": "saem"},
@@ -60,7 +61,7 @@ def exact_em(prior: Bigram, seen: Tensor, start: Tensor, iterations: int = 300) 
     return log_channel
 
 
-def main(examples: int, starts: int, epochs: int, learning_rate: float) -> None:
+def main(examples: int, starts: int, epochs: int, learning_rate: float, only: str = "") -> None:
     torch.manual_seed(0)
     prior = Bigram.random(SYMBOLS, 0.5)
     truth = (torch.randn(OUTPUTS, SYMBOLS) + 2 * torch.eye(OUTPUTS, SYMBOLS)).log_softmax(0)
@@ -74,6 +75,8 @@ def main(examples: int, starts: int, epochs: int, learning_rate: float) -> None:
     channels["Exact EM"] = [exact_em(prior, seen, start) for start in channels["Random start"]]
     shared = FitOptions(samples=4, epochs=epochs, batch_size=100, learning_rate=learning_rate, averaged_share=0.25)
     for name, method in METHODS.items():
+        if only not in name:
+            continue
         models = [Model(prior, seen, start) for start in channels["Random start"]]
         for seed, model in enumerate(models):
             fit(model, replace(shared, **method, seed=seed))
@@ -94,5 +97,6 @@ if __name__ == "__main__":
     parser.add_argument("--starts", type=int, default=10)
     parser.add_argument("--epochs", type=int, default=200)
     parser.add_argument("--learning-rate", type=float, default=0.2)
+    parser.add_argument("--only", default="", help="run the methods whose names contain this")
     torch.set_num_threads(1)
     main(**vars(parser.parse_args()))
