@@ -12,28 +12,29 @@ T = TypeVar("T")
 def say(message: str) -> None:
     """Print a line once, however many ranks run."""
     if ranks.leads():
-        from tqdm import tqdm
-
-        tqdm.write(message, sys.stderr)
+        print("\r\x1b[K" * sys.stderr.isatty() + message, file=sys.stderr, flush=True)  # over any bar
 
 
 def progress_bar(description: str, total: float | None, done: float = 0, items: Iterable[Any] | None = None) -> Any:
     """A tqdm bar with the time left. A log file gets a line a minute instead."""
     from tqdm import tqdm
 
-    interval = 0.2 if sys.stderr.isatty() else 60
+    terminal = sys.stderr.isatty()
+    interval = 0.2 if terminal else 60
+    bounded = total or isinstance(items, Sized)
+    shown = "{l_bar}{bar}| {elapsed}, {remaining} left" if bounded else "{desc}: {n_fmt}, {elapsed}"
     return tqdm(
         items,
         description,
         total,
         initial=done,
-        bar_format="{l_bar}{bar}| {elapsed}, {remaining} left" if total or isinstance(items, Sized) else None,
-        leave=False,
+        bar_format=shown if terminal else shown.replace("{bar}|", "") + "\n",
+        leave=not terminal,
         disable=not ranks.leads(),
         mininterval=interval,
         maxinterval=interval,
         delay=interval,
-        dynamic_ncols=True,
+        dynamic_ncols=terminal,
     )
 
 

@@ -2,7 +2,7 @@
 
 from typing import Literal, get_args
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from jsa_asr.search.config import SearchWeights
 from jsa_asr.settings import Settings
@@ -14,11 +14,13 @@ MODES: tuple[Mode, ...] = get_args(Mode)
 class DecodeConfig(Settings):
     beam: PositiveInt = Field(48, description="Hypotheses that the search keeps.")
     nbest: PositiveInt = Field(16, description="Hypotheses that are rescored.")
+    piece_frames: NonNegativeInt = Field(70, description="`joint` rescores pieces of about this length; 0 for whole.")
     searches: PositiveInt = Field(30, description="Searches of dev spent on tuning each system's weights.")
     batch_seconds: PositiveInt = Field(120, description="Audio in a batch, padding included.")
     dev_minutes: PositiveInt = Field(30, description="The most dev audio on which anything is tuned.")
     weights: SearchWeights = Field(
-        SearchWeights(lm=1.0, token=1.5), description="Where tuning starts; with no dev set, the weights used."
+        SearchWeights(lm=1.3, token=2.2, unigram=0.5),
+        description="Where tuning starts; with no dev set, the weights used.",
     )
 
 
@@ -27,3 +29,7 @@ class DecodingWeights(Settings):
 
     search: SearchWeights
     rescoring: dict[Mode, dict[str, float]] = {}
+
+    def searched_as(self, mode: Mode) -> Mode:
+        """`joint` is `lm` where the channel did not help on dev."""
+        return mode if mode in self.rescoring else "lm"

@@ -35,16 +35,6 @@ def _softmax(scores: np.ndarray) -> np.ndarray:
     return weights / weights.sum(1, keepdims=True)
 
 
-def total_cost(lists: Sequence[ScoredList], weights: Mapping[str, float]) -> float:
-    """Of each list's best candidate under `weights`."""
-    total = 0.0
-    for scored in lists:
-        values = np.stack([scored.terms[name] for name in weights], 1).astype(np.float64)
-        scores = np.where(np.isfinite(values).all(1), np.nan_to_num(values, neginf=0) @ [*weights.values()], -np.inf)
-        total += scored.costs[scores.argmax()]
-    return total
-
-
 def fit_weights(
     lists: Sequence[ScoredList], given: Mapping[str, float | None], positive: Collection[str] = ()
 ) -> dict[str, float]:

@@ -1,9 +1,9 @@
 """Everything that is chosen on dev: search weights, rescoring weights, and which epoch was best."""
 
 import random
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, chain
+from itertools import accumulate, chain, pairwise
 
 import numpy as np
 import torch
@@ -11,10 +11,12 @@ from torch import Tensor
 
 from jsa_asr import ranks
 from jsa_asr.data.batching import Entry, by_length, entries
-from jsa_asr.evaluation.config import DecodeConfig, DecodingWeights
-from jsa_asr.evaluation.decoding import RESCORING_TERMS, Candidates
-from jsa_asr.evaluation.log_linear import ScoredList, fit_weights, total_cost
+from jsa_asr.evaluation.candidates import Candidates
+from jsa_asr.evaluation.config import DecodeConfig, DecodingWeights, Mode
+from jsa_asr.evaluation.decoding import RESCORING_TERMS, candidates_of
+from jsa_asr.evaluation.log_linear import ScoredList, fit_weights
 from jsa_asr.evaluation.scoring import error_rate, utterance_errors
+from jsa_asr.jsa import State
 from jsa_asr.models.batch import Batch
 from jsa_asr.models.bundle import Models
 from jsa_asr.models.device import Device
@@ -39,13 +41,18 @@ class Outcome:
     cer: float
 
 
-def _moved(weights: SearchWeights, direction: int, size: float) -> SearchWeights:
-    """One of six moves. The bonuses make up for the n-gram's cost per token, so they grow with its weight."""
-    axis, size = direction // 2, -size if direction % 2 else size
-    if axis == 0:
-        return SearchWeights(**{name: value * 1.25**size for name, value in weights})
-    name, unit = ("token", 0.5) if axis == 1 else ("word", 1.0)
-    return weights.model_copy(update={name: getattr(weights, name) + size * unit * max(weights.lm, 0.1)})
+def scaled(weights: SearchWeights, factor: float) -> SearchWeights:
+    """The bonuses make up for the n-gram's cost per token, so they grow with its weight."""
+    return weights.model_copy(update={name: getattr(weights, name) * factor for name in ("lm", "token", "word")})
+
+
+def _moved(weights: SearchWeights, axis: str, size: float) -> SearchWeights:
+    if axis == "lm":
+        return scaled(weights, 1.25**size)
+    if axis == "unigram":
+        return weights.model_copy(update={axis: min(max(weights.unigram + 0.4 * size, 0), 2)})
+    unit = (0.5 if axis == "token" else 1.0) * max(weights.lm, 0.1)
+    return weights.model_copy(update={axis: getattr(weights, axis) + size * unit})
 
 
 class DevSet:
@@ -75,51 +82,65 @@ class DevSet:
             with self.device.autocast():
                 pairs = zip(self.batches, encoded, strict=True)
                 found = [Candidates.search(models, batch, output, weights, beam, nbest) for batch, output in pairs]
-            return self._outcome(models, weights, found)
+            return self._outcome(models, found, [candidates.best({}, {}) for candidates in found], weights)
 
-        best, direction, size, failures = search(start), first_move, 1.0, 0
+        axes = ["lm", "token", "word"]
+        if any(ranks.gather(any(models.proposal.frame_posteriors(output) for output in encoded))):
+            axes.insert(1, "unigram")
+        moves = [(axis, sign) for axis in axes for sign in (1, -1)]
+        best, move, size, failures = search(start), first_move, 1.0, 0
         for _ in range(searches - 1):
-            tried = search(_moved(best.weights, direction % 6, size))
+            axis, sign = moves[move % len(moves)]
+            tried = search(_moved(best.weights, axis, sign * size))
             if tried.cost < best.cost:
                 best, failures = tried, 0
             else:
-                direction, failures = direction + 1, failures + 1
-                if failures == 6:
+                move, failures = move + 1, failures + 1
+                if failures == len(moves):
                     size, failures = size / 2, 0
         return best
 
-    def _outcome(self, models: Models, weights: SearchWeights, found: list[Candidates]) -> Outcome:
+    def _outcome(
+        self, models: Models, found: list[Candidates], chosen: Sequence[Sequence[State]], weights: SearchWeights
+    ) -> Outcome:
         mine = [
-            [
-                (self.references[id], models.proposal.text(state))
-                for id, state in zip(c.batch.ids, c.best({}, {}), strict=True)
-            ]
-            for c in found
+            [(self.references[id], models.proposal.text(state)) for id, state in zip(batch.ids, states, strict=True)]
+            for batch, states in zip(self.batches, chosen, strict=True)
         ]
         said, heard = zip(*chain.from_iterable(ranks.gather_shares(mine)), strict=True)
         cost = float(costs(said, heard).sum())
         return Outcome(weights, found, cost, error_rate(said, heard, "word"), error_rate(said, heard, "char"))
 
-    @torch.no_grad()
     def scored_lists(
-        self, models: Models, outcome: Outcome, terms_of: Callable[[Candidates], Mapping[str, Tensor]]
+        self, models: Models, found: Sequence[Candidates], terms: Sequence[Mapping[str, Tensor]]
     ) -> list[ScoredList]:
+        """All ranks' n-best lists, with each candidate's terms and errors."""
         mine = []
-        for candidates in outcome.candidates:
-            with self.device.autocast():
-                terms = {name: term.cpu().numpy() for name, term in terms_of(candidates).items()}
+        for candidates, own_terms in zip(found, terms, strict=True):
+            arrays = {name: term.numpy() for name, term in own_terms.items()}
             said = [self.references[candidates.batch.ids[row]] for row in candidates.rows]
             errors = costs(said, [models.proposal.text(state) for state in candidates.states])
-            owns = np.split(np.arange(len(errors)), np.cumsum(candidates.counts)[:-1])
-            mine.append([ScoredList({name: term[own] for name, term in terms.items()}, errors[own]) for own in owns])
+            owns = [slice(*bounds) for bounds in pairwise(accumulate(candidates.counts, initial=0))]
+            mine.append([ScoredList({name: array[own] for name, array in arrays.items()}, errors[own]) for own in owns])
         return list(chain.from_iterable(ranks.gather_shares(mine)))
 
+    @torch.no_grad()
     def tune_decoding(self, models: Models, start: SearchWeights, config: DecodeConfig) -> DecodingWeights:
-        """Each mode keeps the simpler mode's order unless its own weights lower the errors."""
-        outcome = self.tune_search(models, start, config.searches, config.beam, config.nbest)
-        lists = self.scored_lists(models, outcome, lambda found: found.terms(models, RESCORING_TERMS["joint"]))
-        rescoring, simpler = {}, {"search": 1.0}
+        """A mode gets rescoring weights only if they lower the errors of the simpler mode."""
+        best = self.tune_search(models, start, config.searches, config.beam, config.nbest)
+        rescoring: dict[Mode, dict[str, float]] = {}
         for mode, names in RESCORING_TERMS.items():
+            with self.device.autocast():
+                found = [
+                    candidates_of(mode, models, whole.batch, whole.encoded, whole.weights, config)
+                    if mode == "joint" and models.proposal.frame_posteriors(whole.encoded)
+                    else whole
+                    for whole in best.candidates
+                ]
+                terms = [candidates.terms(models, names) for candidates in found]
+            lists = self.scored_lists(models, found, terms)
             fitted = fit_weights(lists, {name: None for name in names if name in lists[0].terms})
-            rescoring[mode] = simpler = min(simpler, fitted, key=lambda weights: total_cost(lists, weights))
-        return DecodingWeights(search=outcome.weights, rescoring=rescoring)
+            chosen = [candidates.best(own, fitted) for candidates, own in zip(found, terms, strict=True)]
+            if (rescored := self._outcome(models, best.candidates, chosen, best.weights)).cost < best.cost:
+                best, rescoring[mode] = rescored, fitted
+        return DecodingWeights(search=best.weights, rescoring=rescoring)

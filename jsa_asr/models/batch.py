@@ -14,7 +14,11 @@ from jsa_asr.jsa import State
 from jsa_asr.store.features import FEATURES, INPUTS
 
 LEVELS_PER_UNIT = 21  # whitened features are stored in 8 bits, which then span ±6 standard deviations
-_FRAME_MULTIPLE = 8  # fewer distinct shapes for the kernels to plan
+
+
+def padded_frames(frames: int) -> int:
+    """Rounded up, so that there are fewer distinct shapes for the kernels to plan."""
+    return -(-frames // 8) * 8
 
 
 @dataclass(frozen=True)
@@ -28,9 +32,7 @@ class Batch:
     def collate(cls, ids: list[str], streams: Sequence[Mapping[str, np.ndarray]]) -> Self:
         rows = [stream[FEATURES] for stream in streams]
         frames = [len(row) for row in rows]
-        features = np.zeros(
-            (len(rows), -(-max(frames) // _FRAME_MULTIPLE) * _FRAME_MULTIPLE, rows[0].shape[1]), np.int8
-        )
+        features = np.zeros((len(rows), padded_frames(max(frames)), rows[0].shape[1]), np.int8)
         for padded, row in zip(features, rows, strict=True):
             padded[: len(row)] = row
         inputs = [stream[INPUTS] for stream in streams if INPUTS in stream]
@@ -68,3 +70,11 @@ def slots(rows: Sequence[int] | np.ndarray) -> np.ndarray:
     places = np.empty_like(order)
     places[order] = np.arange(len(order)) - np.searchsorted(ordered, ordered)
     return places
+
+
+def spans_of(frames: Tensor, spans: Sequence[tuple[int, int, int]]) -> tuple[Tensor, Tensor]:
+    """The (row, start, end) spans of [rows, frames, width], padded with whatever follows them, and their lengths."""
+    rows, starts, ends = torch.tensor(spans).T
+    steps = (starts[:, None] + torch.arange(int((ends - starts).max()))).clamp_max(frames.shape[1] - 1)
+    places = (rows[:, None] * frames.shape[1] + steps).to(frames.device)
+    return torch.nn.functional.embedding(places, frames.flatten(0, 1)), ends - starts

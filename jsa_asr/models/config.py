@@ -26,6 +26,7 @@ class AugmentationConfig(Settings):
     frames: Share = Field(0.15, description="Share of frames masked.")
     span: PositiveInt = Field(2, description="Frames in each mask.")
     channels: Share = Field(0.15, description="Share of channels masked.")
+    echo: float = Field(0.4, ge=0, description="The loudest that a shifted copy of the utterance is added.")
     stretch: Share = Field(0.1, description="The most by which an utterance is made longer or shorter.")
 
 

@@ -7,7 +7,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from jsa_asr.models.batch import within
+from jsa_asr.models.batch import padded_frames, within
 from jsa_asr.models.config import AugmentationConfig
 
 _TABLE_ROWS = 4099  # a prime: every stride visits every row
@@ -47,20 +47,20 @@ class Noise:
         return x * self._rows(x.shape[1], x, share) if share else x
 
     def augment(self, features: Tensor, frames: Tensor, config: AugmentationConfig) -> tuple[Tensor, Tensor]:
-        """Stretch, add noise, and mask frames and channels. Returns the features and their new lengths."""
-        if config.stretch:
-            features, frames = self._stretch(features, frames, config.stretch)
-        size = features.shape[1]
-        spans = self._rows(-(-size // config.span), features[..., :1], config.frames) > 0
-        kept = spans.repeat_interleave(config.span, 1)[:, :size] & within(frames, size).to(features.device)[..., None]
-        noisy = torch.add(features, self._rows(size, features), alpha=config.noise)
-        return noisy * self._rows(1, features, config.channels) * kept, frames
+        """Stretch, add an echo and noise, and mask frames and channels. Returns the features and their new lengths."""
+        device = features.device
+        stretch, shift, loudness = torch.tensor([[rng.random() for _ in range(3)] for rng in self.rngs]).T[..., None]
+        rates = 1 + config.stretch * (2 * stretch - 1)
+        stretched = (frames / rates[:, 0]).ceil().long()
+        size = padded_frames(int(stretched.max()))
 
-    def _stretch(self, features: Tensor, frames: Tensor, most: float) -> tuple[Tensor, Tensor]:
-        """Repeat or skip frames evenly."""
-        rates = torch.tensor([rng.uniform(1 - most, 1 + most) for rng in self.rngs])
-        stretched = (frames / rates).ceil().long()
-        size = -(-int(stretched.max()) // 8) * 8
-        sources = torch.minimum((torch.arange(size) * rates[:, None]).long(), frames[:, None] - 1)
-        sources += torch.arange(len(frames))[:, None] * features.shape[1]
-        return torch.nn.functional.embedding(sources.to(features.device), features.flatten(0, 1)), stretched
+        def frames_at(steps: Tensor) -> Tensor:
+            places = steps.long() % frames[:, None] + torch.arange(len(frames))[:, None] * features.shape[1]
+            return torch.nn.functional.embedding(places.to(device, non_blocking=True), features.flatten(0, 1))
+
+        steps = torch.arange(size) * rates
+        x = frames_at(steps).add_(self._rows(size, features), alpha=config.noise)
+        x.addcmul_(frames_at(steps + shift * frames[:, None]), (config.echo * loudness[..., None]).to(device))
+        spans = self._rows(-(-size // config.span), features[..., :1], config.frames) > 0
+        kept = spans.repeat_interleave(config.span, 1)[:, :size] & within(stretched, size).to(device)[..., None]
+        return x.mul_(self._rows(1, features, config.channels)).mul_(kept), stretched

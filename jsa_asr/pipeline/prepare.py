@@ -56,11 +56,12 @@ def ngram(config: Config, layout: Layout) -> None:
     from jsa_asr.search.kneser_ney import estimate
 
     tokens, settings = Tokenizer.load(layout.tokenizer), config.model.ngram
+    text = language_text(config, layout, tokens)
     if settings.arpa:
         model = read_arpa(settings.arpa, tokens.pieces, lambda word: tokens.encode(normalise(word)), tokens.separator)
     else:
-        model = estimate(language_text(config, layout, tokens), tokens.size, settings, tokens.separator)
-    model.save(layout.ngram)
+        model = estimate(text, tokens.size, settings, tokens.separator)
+    model.with_frequencies(text).save(layout.ngram)
 
 
 def results(config: Config, layout: Layout) -> None:

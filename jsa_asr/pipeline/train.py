@@ -154,6 +154,7 @@ def system(config: Config, layout: Layout, name: str) -> None:
         source=source,
         labelled=job.transcribed("labelled", "labelled"),
         labelled_seconds=method.labelled_seconds,
+        finishing_steps=method.finishing_steps,
         target=config.target if samples_target and method.refit_target else None,
         anchor=anchor,
         validate_start=True,

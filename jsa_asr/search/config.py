@@ -22,3 +22,6 @@ class SearchWeights(Settings):
     lm: float = Field(default=1.0, ge=0, le=100, description="Weight of the n-gram's log-probability.")
     token: float = Field(default=0.0, ge=-100, le=100, description="Bonus per token.")
     word: float = Field(default=0.0, ge=-100, le=100, description="Further bonus per separator.")
+    unigram: float = Field(
+        default=0.0, ge=0, le=2, description="CTC frames are divided by token frequency to this power."
+    )

@@ -46,25 +46,45 @@ def ctc_search(
     """
     if log_probs.shape[2] != ngram.vocab_size or beam < 1:
         raise ValueError(f"cannot search {log_probs.shape[2]} tokens with an n-gram of {ngram.vocab_size}, beam {beam}")
+
+    def search(frames: np.ndarray, length: int) -> list[Hypothesis]:
+        scores = divided_by_unigram(frames[:length], ngram, weights)
+        return search_frames(scores, ngram, weights, beam, nbest, separator, ngram.start, BOUNDARY)
+
+    with ThreadPoolExecutor(threads) as pool:
+        return list((pool.map if threads > 1 else map)(search, log_probs, np.asarray(lengths).tolist()))
+
+
+def divided_by_unigram(log_probs: np.ndarray, ngram: Ngram, weights: SearchWeights) -> np.ndarray:
+    """Frame probabilities, less the preference for common tokens that the n-gram would otherwise count twice."""
+    scores = log_probs - np.float32(weights.unigram) * ngram.log_frequencies if weights.unigram else log_probs
+    return np.exp(np.fmax(scores, LOG_PROB_FLOOR, dtype=np.float32, order="C"))
+
+
+def search_frames(
+    probs: np.ndarray,
+    ngram: Ngram,
+    weights: SearchWeights,
+    beam: int,
+    nbest: int,
+    separator: int | None,
+    state: int,
+    closing: int,
+) -> list[Hypothesis]:
+    """One stretch of frames [T, V], which the n-gram reads from `state` and ends with the token `closing`."""
     bonus = np.full(ngram.vocab_size, weights.token)
     if separator is not None:
         bonus[separator] += weights.word
     space = -1 if separator is None else int(separator)
-
-    def search(frames: np.ndarray, length: int) -> list[Hypothesis]:
-        probs = np.exp(np.fmax(frames[:length], LOG_PROB_FLOOR, dtype=np.float32, order="C"))
-        tree, slots, log_scale = _search(probs, ngram.states, ngram.arcs, ngram.start, weights.lm, bonus, beam, space)
-        tokens, sizes, acoustic, lm, score = _finish(
-            tree, slots, ngram.states, ngram.arcs, weights.lm, bonus, space, len(probs)
-        )
-        return [
-            Hypothesis(tuple(tokens[i, : sizes[i]][::-1].tolist()), float(acoustic[i] + log_scale), float(lm[i]))
-            for i in np.argsort(-score, kind="stable")[:nbest]
-            if score[i] > -np.inf
-        ]
-
-    with ThreadPoolExecutor(threads) as pool:
-        return list((pool.map if threads > 1 else map)(search, log_probs, np.asarray(lengths).tolist()))
+    tree, slots, log_scale = _search(probs, ngram.states, ngram.arcs, state, weights.lm, bonus, beam, space)
+    tokens, sizes, acoustic, lm, score = _finish(
+        tree, slots, ngram.states, ngram.arcs, weights.lm, bonus, space, closing, len(probs)
+    )
+    order = np.argsort(-score, kind="stable")[:nbest]
+    order = order[score[order] > -np.inf]
+    columns = (tokens[order, : sizes.max()], sizes[order], acoustic[order] + log_scale, lm[order])
+    rows = zip(*(column.tolist() for column in columns), strict=True)
+    return [Hypothesis(tuple(backwards[:size][::-1]), *scores) for backwards, size, *scores in rows]
 
 
 @njit(cache=True, nogil=True)
@@ -216,6 +236,7 @@ def _finish(
     lm_weight: float,
     bonus: np.ndarray,
     separator: int,
+    closing: int,
     frames: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Each slot's tokens (backwards), their number, and its acoustic, n-gram and weighted scores."""
@@ -231,7 +252,7 @@ def _finish(
     acoustic, lm, score = np.empty(len(slots)), np.empty(len(slots)), np.empty(len(slots))
     for i in range(len(slots)):
         node = tree[slots[i].prefix]
-        end, _ = advance(states, arcs, np.int64(node.state), np.int64(BOUNDARY))
+        end, _ = advance(states, arcs, np.int64(node.state), closing)
         lm[i], score[i] = node.lm + end, np.log(slots[i].total) + lm_weight * end
         acoustic[i] = score[i] - lm_weight * lm[i]
         while node.parent >= 0:

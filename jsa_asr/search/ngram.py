@@ -1,7 +1,7 @@
 """An n-gram as a backoff automaton in two flat arrays."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
@@ -32,6 +32,7 @@ class Ngram:
     states: np.ndarray  # STATE [S + 1]; the last one only marks the end of the arcs
     arcs: np.ndarray  # ARC [A], sorted by state, then token
     start: int  # the state before a sentence's first token
+    log_frequencies: np.ndarray  # [V]: of each token in text, centred on their mean; 0 for the boundary
 
     @classmethod
     def assemble(
@@ -50,7 +51,14 @@ class Ngram:
         states["first_arc"][1:] = np.bincount(source, minlength=len(backoff)).cumsum()
         states["backoff"][:-1], states["backoff_weight"][:-1] = backoff, backoff_weight
         arcs["token"], arcs["target"], arcs["log_prob"] = token, target, log_prob
-        return cls(states, arcs, int(start))
+        return cls(states, arcs, int(start), np.zeros(states["first_arc"][1], np.float32))
+
+    def with_frequencies(self, text: np.ndarray) -> "Ngram":
+        """Count the tokens of `text`. The floor keeps a token that is all but absent from being favoured wildly."""
+        counts = np.bincount(text, minlength=self.vocab_size)[1:]
+        shares = counts / max(counts.sum(), 1)
+        logs = np.log(shares + 1 / (50 * self.vocab_size))
+        return replace(self, log_frequencies=np.insert(logs - shares @ logs, BOUNDARY, 0).astype(np.float32))
 
     @property
     def vocab_size(self) -> int:
@@ -86,6 +94,9 @@ class Ngram:
         self.check_tokens(tokens)
         return _advance_all(self.states, self.arcs, states, tokens)
 
+    def state_after(self, state: int, tokens: Sequence[int]) -> int:
+        return _state_after(self.states, self.arcs, state, np.array(tokens, np.int64))
+
     def sources(self) -> np.ndarray:
         """The state that each arc leaves."""
         return np.arange(len(self.states) - 1).repeat(np.diff(self.states["first_arc"]))
@@ -93,14 +104,15 @@ class Ngram:
     def save(self, path: Path) -> None:
         tensors = {"states": self.states.view("<i4"), "arcs": self.arcs.view("<i4"), "start": np.array([self.start])}
         with replacing(path) as scratch:
-            save_file(tensors | {"checksum": self._checksum()}, scratch)
+            save_file(tensors | {"log_frequencies": self.log_frequencies, "checksum": self._checksum()}, scratch)
 
     @classmethod
     def load(cls, path: Path) -> "Ngram":
         remedy = "delete it and run the stage that made it again"
         try:
             tensors = load_file(path)
-            ngram = cls(tensors["states"].view(STATE), tensors["arcs"].view(ARC), int(tensors["start"].item()))
+            states, arcs = tensors["states"].view(STATE), tensors["arcs"].view(ARC)
+            ngram = cls(states, arcs, int(tensors["start"].item()), tensors["log_frequencies"])
         except (OSError, SafetensorError, KeyError, ValueError) as error:
             raise UserError(f"{path}: cannot be read as an n-gram ({error}); {remedy}") from error
         if not np.array_equal(tensors.get("checksum", []), ngram._checksum()):
@@ -110,6 +122,7 @@ class Ngram:
     def _checksum(self) -> np.ndarray:
         digest = xxhash.xxh3_64(self.states.view(np.uint8).data, seed=self.start)
         digest.update(self.arcs.view(np.uint8).data)
+        digest.update(self.log_frequencies.tobytes())
         return np.frombuffer(digest.digest(), np.uint8)
 
 
@@ -141,6 +154,13 @@ def _score_text(states: np.ndarray, arcs: np.ndarray, start: int, text: np.ndarr
         if text[position] == BOUNDARY:
             state = start
     return scores
+
+
+@njit(cache=True, nogil=True)
+def _state_after(states: np.ndarray, arcs: np.ndarray, state: int, tokens: np.ndarray) -> int:
+    for token in tokens:
+        _, state = advance(states, arcs, np.int64(state), token)
+    return state
 
 
 @njit(cache=True, nogil=True)

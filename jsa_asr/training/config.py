@@ -11,7 +11,7 @@ from jsa_asr.settings import Settings
 class StepConfig(Settings):
     optimiser: Literal["adamw", "sgd"] = Field("adamw", description="sgd is plain stochastic approximation.")
     step_sizes: Literal["cosine", "robbins_monro"] = Field("cosine", description="How steps shrink after the warm-up.")
-    learning_rate: PositiveFloat = Field(2e-3, description="At its peak.")
+    learning_rate: PositiveFloat = Field(3e-3, description="At its peak.")
     warm_up: float = Field(0.05, ge=0, lt=1, description="Share of the run over which steps grow.")
     weight_decay: NonNegativeFloat = Field(0.01, description="Of matrices.")
     averaging: Annotated[float, Field(ge=0, lt=1)] | None = Field(
@@ -27,7 +27,7 @@ class PriorTraining(StepConfig):
 
 
 class LoopConfig(StepConfig):
-    epochs: NonNegativeInt = Field(12, description="Passes over the speech.")
+    epochs: NonNegativeInt = Field(6, description="Passes over the speech.")
     min_steps: NonNegativeInt = Field(
         0, description="On little speech, add epochs until there are about this many updates."
     )
@@ -38,7 +38,8 @@ class LoopConfig(StepConfig):
     )
     window: PositiveInt = Field(8, description="Shards whose utterances are shuffled together.")
     beam: PositiveInt = Field(48, description="Of searches during training.")
-    head: PositiveInt = Field(16, description="Length of their n-best lists.")
+    nbest: PositiveInt = Field(16, description="Length of their n-best lists.")
+    piece_frames: NonNegativeInt = Field(70, description="CTC searches pieces of about this length; 0 for whole.")
     searches: PositiveInt = Field(5, description="Searches of dev at each validation, to retune the search's weights.")
 
 
@@ -55,6 +56,8 @@ class MethodConfig(LoopConfig):
     kernel: Literal["head_tail", "mis", "head_state", "hard_em", "top", "greedy"] = Field(
         "head_tail", description="head_tail and mis are exact; top and greedy are pseudo-labelling."
     )
+    head: PositiveInt = Field(4, description="Ways of joining the pieces in the head. Without pieces it has `nbest`.")
+    head_acoustic: NonNegativeFloat = Field(0.25, description="Weight of q, against the prior's, in joining them.")
     tail: PositiveInt = Field(2, description="Draws from the proposal in each head_tail step.")
     steps: PositiveInt = Field(1, description="Of the kernel, in each visit.")
     span_steps: NonNegativeInt = Field(0, description="Phrase swaps tried after them.")
@@ -63,9 +66,10 @@ class MethodConfig(LoopConfig):
     learn: list[Literal["proposal", "channel"]] = Field(
         ["proposal", "channel"], min_length=1, description="[channel] is SAEM."
     )
-    channel_learning_rate: PositiveFloat = Field(2e-3, description="At its peak.")
-    labelled_seconds: NonNegativeFloat = Field(15, description="Transcribed audio added to each batch.")
-    lm_scale: PositiveFloat = Field(1, description="The head's search has dev's best weights times this.")
+    channel_learning_rate: PositiveFloat = Field(5e-4, description="At its peak.")
+    labelled_seconds: NonNegativeFloat = Field(25, description="Transcribed audio added to each batch.")
+    finishing_steps: NonNegativeInt = Field(60, description="On transcribed speech alone, after the last epoch.")
+    lm_scale: PositiveFloat = Field(0.75, description="The head's search has dev's best weights times this.")
     sharpness: PositiveFloat = Field(1, description="The chains' target is π to this power.")
     refit_target: bool = Field(True, description="Fit the target's null weights again at each validation.")
     max_degenerate: float = Field(0.5, gt=0, le=1, description="Stop if a larger share of latents is empty or loops.")

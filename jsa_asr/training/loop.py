@@ -38,6 +38,7 @@ class Loop:
     source: Transcribed | Untranscribed  # an epoch is a pass over it
     labelled: Transcribed | None = None  # some of it joins every batch
     labelled_seconds: float = 0.0
+    finishing_steps: int = 0  # one more epoch, of `labelled` alone: it undoes the bias of the latents' errors
     dev: DevSet | None
     target: TargetConfig | None = None  # what to fit at each validation
     anchor: Proposal | None = None
@@ -54,7 +55,8 @@ class Loop:
         self.device = self.learner.device
         steps_an_epoch = self.source.cache.frames / (self.config.batch_seconds * FRAMES_PER_SECOND)
         self.epochs = max(self.config.epochs, math.ceil(self.config.min_steps / max(steps_an_epoch, 1)))
-        self.last_epoch = self.state.first_epoch + self.epochs
+        self.finishing_epoch = self.state.first_epoch + self.epochs
+        self.last_epoch = self.finishing_epoch + bool(self.labelled and self.labelled_seconds and self.finishing_steps)
 
     def step(self, main: Loaded, labelled: Loaded) -> None:
         """One update of Joint Stochastic Approximation, or of supervised training if the source is transcribed."""
@@ -82,7 +84,10 @@ class Loop:
         )  # pretrained dropout
         losses = self.learner.backward(work, sum(frames)).tolist()
         state.frames_seen += frames[0]
-        self.learner.update(state.step - state.first_step, state.frames_seen / (self.epochs * self.source.cache.frames))
+        progress = state.frames_seen / (self.epochs * self.source.cache.frames)
+        if state.position.epoch == self.finishing_epoch:
+            progress = 0.5 + 0.5 * state.position.batch / self.finishing_steps  # the second half of the schedule again
+        self.learner.update(state.step - state.first_step, progress)
 
         sums += EpochSums(
             **{f"{name}_loss": loss for name, loss in zip(self.learner.objective.parts, losses, strict=True)}
@@ -94,9 +99,9 @@ class Loop:
         state = self.state
         if not state.log:
             self._close_epoch(self.validate_start)
-        main = self._load(self.source, self.config.batch_seconds, state.position)
+        main = self._main_batches(state.position)
         labelled = self._load(self.labelled, self.labelled_seconds, state.labelled_position)
-        batches = prefetched(zip(main, labelled, strict=True))
+        batches = prefetched(zip(main, labelled, strict=False))
         total = self.epochs * self.source.cache.frames
         with deferred_signals() as signals, progress_bar(self.name, total, state.frames_seen) as bar:
             while state.position.epoch < self.last_epoch and not state.stopped:
@@ -118,6 +123,15 @@ class Loop:
                     say(f"{self.name}: stopped at a checkpoint; the same command goes on from it.")
                     raise SystemExit(128 + max(interrupts))
 
+    def _main_batches(self, position: Position) -> Iterator[Loaded]:
+        batches = self._load(self.source, self.config.batch_seconds, position)
+        while position.epoch < self.finishing_epoch:
+            yield (loaded := next(batches))
+            position = loaded.step.after
+        for batch in range(position.batch + 1, self.finishing_steps):
+            yield Loaded(Step([], position._replace(batch=batch)), None)
+        yield Loaded(Step([], Position(position.epoch + 1)), None)
+
     def _load(self, source: Transcribed | Untranscribed | None, seconds: float, start: Position) -> Iterator[Loaded]:
         if source is None or not seconds:
             yield from repeat(Loaded(Step([], start), None))
@@ -130,7 +144,7 @@ class Loop:
     def _validates(self) -> bool:
         """Whether the epoch just ended is one of `validations` spread evenly, the last among them."""
         done = self.state.position.epoch - self.state.first_epoch
-        return done * self.config.validations % self.epochs < self.config.validations
+        return done > self.epochs or done * self.config.validations % self.epochs < self.config.validations
 
     def _close_epoch(self, validate: bool) -> None:
         state, sums = self.state, self.state.sums
@@ -157,10 +171,12 @@ class Loop:
         state, config = self.state, self.config
         searches = config.searches if state.best or self.validate_start else 3 * config.searches - 2
         outcome = dev.tune_search(
-            self.models, state.weights.search, searches, config.beam, config.head, 3 * len(state.log)
+            self.models, state.weights.search, searches, config.beam, config.nbest, 3 * len(state.log)
         )
         target = (
-            fit_target(dev, outcome, self.models, self.anchor, self.target) if self.target else state.weights.target
+            fit_target(dev, outcome, self.models, self.anchor, self.target, config)
+            if self.target
+            else state.weights.target
         )
         state.weights = Weights(search=outcome.weights, target=dict(target))
         # Dev's errors say nothing of the channel, so a run that learns only the channel keeps its last epoch.

@@ -12,6 +12,7 @@ from jsa_asr.data.tokenizer import Tokenizer
 from jsa_asr.jsa import State
 from jsa_asr.models.batch import Batch
 from jsa_asr.models.noise import Noise
+from jsa_asr.models.proposals.ctc import CtcOutput
 from jsa_asr.search.config import SearchWeights
 from jsa_asr.search.hypothesis import Hypothesis
 from jsa_asr.search.ngram import Ngram
@@ -76,6 +77,10 @@ class Proposal(nn.Module, ABC, Generic[Encoded]):
         self, encoded: Encoded, ngram: Ngram, weights: SearchWeights, beam: int, nbest: int
     ) -> list[list[Hypothesis]]:
         """Each utterance's n-best list, best first."""
+
+    def frame_posteriors(self, encoded: Encoded) -> CtcOutput | None:
+        """If the search reads CTC frames that match the features' one to one: those. It can then go piece by piece."""
+        return None
 
     def rescore(self, encoded: Encoded, rows: Sequence[int], states: Sequence[State]) -> Tensor | None:
         """Scores from a second head that the search did not use, if there is one."""

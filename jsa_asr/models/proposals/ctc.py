@@ -12,7 +12,7 @@ from torch import Tensor
 
 from jsa_asr.data.tokenizer import BOUNDARY
 from jsa_asr.jsa import State
-from jsa_asr.models.batch import pad_tokens
+from jsa_asr.models.batch import pad_tokens, spans_of
 from jsa_asr.models.lattice import log_sum_alignments
 from jsa_asr.models.noise import uniforms
 from jsa_asr.models.proposals.sampling import choose
@@ -20,6 +20,7 @@ from jsa_asr.search.config import SearchWeights
 from jsa_asr.search.ctc import ctc_search
 from jsa_asr.search.hypothesis import Hypothesis
 from jsa_asr.search.ngram import Ngram
+from jsa_asr.search.pieces import Piece, piecewise_search
 
 
 def frames_needed(state: State) -> int:
@@ -57,3 +58,13 @@ class CtcOutput:
     ) -> list[list[Hypothesis]]:
         threads = torch.get_num_threads()
         return ctc_search(self._on_host, self.frames.numpy(), ngram, weights, beam, nbest, separator, threads)
+
+    def search_pieces(
+        self, ngram: Ngram, weights: SearchWeights, beam: int, nbest: int, separator: int, frames: int
+    ) -> list[list[Piece]]:
+        lengths, threads = self.frames.numpy(), torch.get_num_threads()
+        return piecewise_search(self._on_host, lengths, ngram, weights, beam, nbest, separator, frames, threads)
+
+    def cut(self, spans: Sequence[tuple[int, int, int]]) -> "CtcOutput":
+        """Each (utterance, start, end) as an utterance of its own."""
+        return CtcOutput(*spans_of(self.log_probs, spans))

@@ -129,6 +129,9 @@ class HybridProposal(Proposal[HybridOutput]):
             return encoded.ctc.search(ngram, weights, beam, nbest, self.separator)
         return stepwise_search(encoded.stepper(), encoded.caps, ngram, weights, beam, nbest, self.separator)
 
+    def frame_posteriors(self, encoded: HybridOutput) -> CtcOutput | None:
+        return encoded.ctc if self.config.search == "ctc" else None
+
     def rescore(self, encoded: HybridOutput, rows: Sequence[int], states: Sequence[State]) -> Tensor | None:
         if self.config.ctc_share in (0, 1):
             return None
