@@ -22,6 +22,7 @@ FORMANTS = {
     "n": (340, 1600),
     "k": (1500, 3000),
     "s": (2200, 4100),
+    " ": (1000, 5500),  # between words; were it silence, CTC could place the space anywhere in it
 }
 SUBJECTS = ("ana", "kim", "emo", "niko", "sam", "isa", "moe")
 VERBS = ("ke", "sin", "mak", "ones", "nasi", "kom")
@@ -36,7 +37,7 @@ class Options(Settings):
     test: NonNegativeInt = 30
     text: NonNegativeInt = 600  # sentences
     noise: NonNegativeFloat = 0.5  # the amplitude of white noise, relative to a formant's
-    variation: NonNegativeFloat = 0.07  # how far formants stray, by speaker and by letter (standard deviation of logs)
+    variation: NonNegativeFloat = 0.1  # how far formants stray, by speaker and by letter (standard deviation of logs)
 
 
 def prepare(config: CorpusConfig, work_dir: Path) -> Corpus:
@@ -66,7 +67,7 @@ def _sentence(random: np.random.Generator) -> str:
 
 def _speak(text: str, tract: float, options: Options, random: np.random.Generator) -> np.ndarray:
     sounds = []
-    for letter in f" {text} ":
+    for letter in f".{text}.":
         time = np.arange(int(random.uniform(0.06, 0.11) * SAMPLE_RATE)) / SAMPLE_RATE
         hertz = np.array(FORMANTS.get(letter, ())) * tract
         hertz *= np.exp(options.variation * random.normal(size=len(hertz)))

@@ -126,10 +126,11 @@ class Pieces(Candidates):
         firsts: list[list[State]] = [[] for _ in range(len(self.batch))]
         for row, own in zip(self.owners, self.lists, strict=True):
             firsts[row].append(own[0].tokens)
-        around = []
+        around: list[tuple[State, State]] = []
+        nothing: State = ()
         for own_firsts in firsts:
-            before = accumulate(own_firsts[:-1], self._joined, initial=())
-            after = accumulate(own_firsts[:0:-1], lambda right, left: self._joined(left, right), initial=())
+            before = accumulate(own_firsts[:-1], self._joined, initial=nothing)
+            after = accumulate(own_firsts[:0:-1], lambda right, left: self._joined(left, right), initial=nothing)
             around += list(zip(before, reversed(list(after)), strict=True))
         return around
 

@@ -4,6 +4,7 @@ import os
 import shlex
 import subprocess
 import sys
+from collections.abc import Sequence
 from importlib import import_module
 
 from jsa_asr.errors import UserError
@@ -12,7 +13,7 @@ from jsa_asr.pipeline.config import Config
 from jsa_asr.pipeline.steps import Step
 
 
-def call(job: tuple[str, ...], config: Config, layout: Layout) -> None:
+def call(job: Sequence[str], config: Config, layout: Layout) -> None:
     module, function = job[0].split(".")
     getattr(import_module(f"jsa_asr.pipeline.{module}"), function)(config, layout, *job[1:])
 
@@ -24,7 +25,7 @@ def _processes(step: Step, config: Config) -> int:
 
 
 def launch(step: Step, config: Config, layout: Layout) -> None:
-    worker = ["-m", "jsa_asr.pipeline.worker", str(layout.root.absolute()), *step.job]
+    worker = ["-m", "jsa_asr.pipeline.worker", str(layout.root.absolute()), *step.job.split()]
     failed = UserError(f"{step.folder}: a rank stopped, for the reason above; the same command resumes")
     if config.run.launcher and step.parallel != "no":
         if subprocess.run([*shlex.split(config.run.launcher), *worker], stdout=sys.stderr).returncode:
@@ -43,4 +44,4 @@ def launch(step: Step, config: Config, layout: Layout) -> None:
         except SignalException as signalled:
             raise SystemExit(128 + signalled.sigval) from None
     else:
-        call(step.job, config, layout)
+        call(step.job.split(), config, layout)

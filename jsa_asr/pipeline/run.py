@@ -34,7 +34,7 @@ def _locked(layout: Layout) -> Iterator[None]:
 def _empty(step: Step) -> None:
     """The stamp goes first, so that a kill leaves no folder that looks whole."""
     (step.folder / STAMP).unlink(missing_ok=True)
-    if step.keeps != "shards" and step.folder.exists():
+    if step.keeps != "files" and step.folder.exists():
         shutil.rmtree(step.folder)
 
 

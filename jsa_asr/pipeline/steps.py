@@ -1,10 +1,12 @@
 """The steps of stages 0 to 5: each one's folder, and the settings and files that it is made from. No torch here."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
+from jsa_asr.data.prepare import input_files
 from jsa_asr.layout import SETS, STAMP, Layout
 from jsa_asr.pipeline.config import Config
 from jsa_asr.pipeline.recipes import flattened
@@ -15,14 +17,18 @@ from jsa_asr.pipeline.stamps import content_digests, file_digests, shard_digests
 class Step:
     stage: int
     folder: Path
-    job: tuple[str, ...]  # "module.function" under jsa_asr.pipeline, and its argument if it has one
-    settings: dict[str, Any] = field(default_factory=dict)  # its own, and those of the steps that it needs
-    inputs: Callable[[], dict[str, str]] = dict  # digests, taken once the earlier steps have run
+    job: str  # "module.function" under jsa_asr.pipeline, then its argument if it has one
+    own_settings: dict[str, Any]
+    inputs: Callable[[], dict[str, str]]  # digests, taken once the earlier steps have run
     needs: tuple["Step", ...] = ()
     wanted: Callable[[], bool] = lambda: True  # known once stage 0 has run
     parallel: Literal["no", "jobs", "ranks"] = "no"
-    # When stale: its folder is emptied, or its job reuses what it can, or it holds training, which is never lost unasked.
-    keeps: Literal["nothing", "shards", "training"] = "nothing"
+    # What the folder keeps when it is stale: files that its job reuses or replaces, or training, until --force.
+    keeps: Literal["nothing", "files", "training"] = "nothing"
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {key: value for need in self.needs for key, value in need.settings.items()} | self.own_settings
 
     def depends_on(self, other: "Step") -> bool:
         return any(need is other or need.depends_on(other) for need in self.needs)
@@ -42,94 +48,128 @@ def systems(config: Config, layout: Layout) -> list[str]:
     return [name for name, exists in possible.items() if exists]
 
 
+def _made_from(layout: Layout, *paths: Path, sets: Iterable[str] = ()) -> Callable[[], dict[str, str]]:
+    return lambda: content_digests(layout.root, paths) | shard_digests(layout, sets)
+
+
+def _settings(config: Config, *keys: str) -> dict[str, Any]:
+    prefixes = tuple(f"{key}." for key in keys)
+    return {key: value for key, value in flattened(config.model_dump(mode="json")) if f"{key}.".startswith(prefixes)}
+
+
 def plan(config: Config, layout: Layout) -> list[Step]:
-    from jsa_asr.data.prepare import input_files
-
-    everything = dict(flattened(config.model_dump(mode="json")))
-    steps: list[Step] = []
-
-    def add(stage: int, folder: Path, job: str, keys: Iterable[str], *needs: Step, **more: Any) -> Step:
-        prefixes = tuple(f"{key}." for key in keys)
-        settings = {key: value for key, value in everything.items() if f"{key}.".startswith(prefixes)}
-        for need in needs:
-            settings |= need.settings
-        steps.append(Step(stage, folder, tuple(job.split()), settings | more.pop("settings", {}), needs=needs, **more))
-        return steps[-1]
-
-    def made_from(*paths: Path, sets: Iterable[str] = ()) -> Callable[[], dict[str, str]]:
-        return lambda: content_digests(layout.root, paths) | shard_digests(layout, sets)
-
-    # Later steps depend on what stage 0 wrote and not on its settings, so a corpus may move, or gain audio.
-    add(
-        0,
-        layout.data,
-        "prepare.data",
-        ["corpus"],
-        inputs=lambda: file_digests(input_files(config.corpus)),
-        keeps="shards",
-    )
-
+    made_from, settings = partial(_made_from, layout), partial(_settings, config)
     labelled, dev = layout.transcripts("labelled"), layout.transcripts("dev")
     text = made_from(labelled, layout.lm_text)
-    tokenizer = add(1, layout.tokenizer.parent, "prepare.tokenizer", ["model.tokenizer"], inputs=text)
-    whitening = add(1, layout.whitening.parent, "features.whitening", ["model.frontend"], inputs=made_from(labelled))
-    for name in SETS:
-        add(
-            *(1, layout.features(name), f"features.extract {name}", config.model.proposal.input_keys, whitening),
-            inputs=made_from(
-                layout.whitening, layout.data / STAMP, *(layout.data / name / f for f in ("wav.scp", "segments"))
+
+    # Later steps depend on what stage 0 wrote and not on its settings, so a corpus may move, or gain audio.
+    sources = partial(file_digests, input_files(config.corpus))
+    data = Step(0, layout.data, "prepare.data", settings("corpus"), sources, keeps="files")
+
+    tokenizer = Step(1, layout.tokenizer.parent, "prepare.tokenizer", settings("model.tokenizer"), text)
+    whitening = Step(1, layout.whitening.parent, "features.whitening", settings("model.frontend"), made_from(labelled))
+    features = [
+        Step(
+            1,
+            layout.features(name),
+            f"features.extract {name}",
+            settings(*config.model.proposal.input_keys),
+            made_from(
+                layout.whitening, layout.data / STAMP, layout.data / name / "wav.scp", layout.data / name / "segments"
             ),
-            wanted=lambda name=name: layout.has(name),
+            needs=(whitening,),
+            wanted=partial(layout.has, name),
             parallel="jobs",
-            keeps="shards",
+            keeps="files",
         )
+        for name in SETS
+    ]
 
     arpa = [config.model.ngram.arpa] if config.model.ngram.arpa else []
-    ngram = add(
-        2, layout.ngram.parent, "prepare.ngram", ["model.ngram"], tokenizer, inputs=lambda: text() | file_digests(arpa)
+    ngram = Step(
+        2,
+        layout.ngram.parent,
+        "prepare.ngram",
+        settings("model.ngram"),
+        lambda: text() | file_digests(arpa),
+        (tokenizer,),
     )
-    trains = {"parallel": "ranks", "keeps": "training"}
-    speech = (labelled, dev, layout.ngram, layout.whitening)
-    proposal = add(
-        *(2, layout.pretrained("proposal").path, "train.proposal"),
-        *(["seed", "model.proposal", "pretrain.proposal", "corpus.language"], ngram, whitening),
-        inputs=made_from(*speech, sets=["labelled", "dev"]),
-        **trains,
+    training = partial(Step, parallel="ranks", keeps="training")
+    proposal = training(
+        2,
+        layout.pretrained("proposal").path,
+        "train.proposal",
+        settings("seed", "model.proposal", "pretrain.proposal", "corpus.language"),
+        made_from(labelled, dev, layout.ngram, layout.whitening, sets=["labelled", "dev"]),
+        needs=(ngram, whitening),
     )
-    prior = add(
-        *(2, layout.pretrained("prior").path, "train.prior", ["seed", "model.prior", "pretrain.prior"], ngram),
-        inputs=made_from(labelled, dev, layout.lm_text, layout.ngram),
-        **trains,
+    prior = training(
+        2,
+        layout.pretrained("prior").path,
+        "train.prior",
+        settings("seed", "model.prior", "pretrain.prior"),
+        made_from(labelled, dev, layout.lm_text, layout.ngram),
+        needs=(ngram,),
     )
-    channel = add(
-        *(2, layout.pretrained("channel").path, "train.channel"),
-        *(["model.channel", "pretrain.channel", "pretrain.bootstrap_minutes", "target"], proposal, prior),
-        inputs=made_from(layout.pretrained("proposal").model, layout.pretrained("prior").model),
-        **trains,
+    channel = training(
+        2,
+        layout.pretrained("channel").path,
+        "train.channel",
+        settings("model.channel", "pretrain.channel", "pretrain.bootstrap_minutes", "target"),
+        made_from(layout.pretrained("proposal").model, layout.pretrained("prior").model),
+        needs=(proposal, prior),
     )
 
-    trained = {"pretrained": channel, "supervised": channel}
-    for name in ("jsa", *config.compare):
-        oracle = [layout.transcripts("oracle")] if name == "oracle" else []
-        trained[name] = add(
-            *(3, layout.system(name).path, f"train.system {name}", [], channel),
-            settings=dict(flattened(config.method(name).model_dump(mode="json"), f"{name}.")),
-            inputs=made_from(*layout.models("supervised"), *oracle, sets=["unlabelled"]),
-            wanted=lambda name=name: name in systems(config, layout),
-            **trains,
+    def exists(system: str) -> bool:
+        return system in systems(config, layout)
+
+    trained = {
+        name: training(
+            3,
+            layout.system(name).path,
+            f"train.system {name}",
+            dict(flattened(config.method(name).model_dump(mode="json"), f"{name}.")),
+            made_from(
+                *layout.models("supervised"), *[layout.transcripts("oracle")] * (name == "oracle"), sets=["unlabelled"]
+            ),
+            needs=(channel,),
+            wanted=partial(exists, name),
         )
-    for name, training in trained.items():
-        add(
-            *(4, layout.decode(name), f"decode.system {name}", ["decode"], training),
-            inputs=made_from(*layout.models(name), dev, layout.transcripts("test"), sets=["dev", "test"]),
-            wanted=lambda name=name: name in systems(config, layout),
+        for name in ("jsa", *config.compare)
+    }
+    decodes = [
+        Step(
+            4,
+            layout.decode(name),
+            f"decode.system {name}",
+            settings("decode"),
+            made_from(*layout.models(name), dev, layout.transcripts("test"), sets=["dev", "test"]),
+            needs=(trained.get(name, channel),),
+            wanted=partial(exists, name),
             parallel="jobs",
         )
+        for name in ("pretrained", "supervised", *trained)
+    ]
 
-    def scored() -> dict[str, str]:
-        stamps = [layout.decode(name) / STAMP for name in systems(config, layout)]
-        summaries = [layout.system(name).summary for name in systems(config, layout)]
-        return content_digests(layout.root, [*stamps, *summaries, layout.transcripts("oracle"), layout.config])
+    def decoded() -> dict[str, str]:
+        made = [
+            path
+            for name in systems(config, layout)
+            for path in (layout.decode(name) / STAMP, layout.system(name).summary)
+        ]
+        return content_digests(layout.root, [*made, layout.transcripts("oracle"), layout.config])
 
-    add(5, layout.root / "score", "prepare.results", [], inputs=scored)
-    return steps
+    results = Step(5, layout.root / "score", "prepare.results", {}, decoded)
+    return [
+        data,
+        tokenizer,
+        whitening,
+        *features,
+        ngram,
+        proposal,
+        prior,
+        channel,
+        *trained.values(),
+        *decodes,
+        results,
+    ]

@@ -7,7 +7,7 @@ from typing import Any
 from jsa_asr import ranks
 from jsa_asr.console import progress, say
 from jsa_asr.data import kaldi
-from jsa_asr.data.batching import by_length, entries
+from jsa_asr.data.batching import Entry, by_length, entries
 from jsa_asr.evaluation.config import DecodingWeights
 from jsa_asr.evaluation.decoding import decode
 from jsa_asr.layout import Layout, TrainingFolder
@@ -92,7 +92,8 @@ def prior(config: Config, layout: Layout) -> None:
 
 def _recognised(config: Config, cache: FeatureCache, models: Models, weights: Weights, device: Device) -> Transcribed:
     """Some untranscribed speech with the proposal's transcripts."""
-    sample, frames = [], 0
+    sample: list[Entry] = []
+    frames = 0
     for entry in (entry for shard in cache for entry in entries([shard])):
         if (frames := frames + entry.frames) > config.pretrain.bootstrap_minutes * 60 * FRAMES_PER_SECOND and sample:
             break

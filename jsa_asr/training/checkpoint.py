@@ -79,7 +79,7 @@ class Checkpointer:
         self.close_window()
         state.seconds, self._saved_at = self.seconds, time.monotonic()
         if ranks.leads():
-            state.manifest = self.window and self.window.store.commit()
+            state.manifest = self.window.store.commit() if self.window else None
             tensors = prefixed("model", snapshot(self._parts)) | prefixed("learner", self.learner.state_dict())
             # This rename is the commit: before it the last checkpoint and its latents stand, whole.
             write_tensors(self.folder.checkpoint, tensors | prefixed("best", self._best), state.model_dump())

@@ -28,9 +28,7 @@ class PriorTraining(StepConfig):
 
 class LoopConfig(StepConfig):
     epochs: NonNegativeInt = Field(6, description="Passes over the speech.")
-    min_steps: NonNegativeInt = Field(
-        0, description="On little speech, add epochs until there are about this many updates."
-    )
+    min_steps: NonNegativeInt = Field(0, description="On little speech, epochs are added to reach this many updates.")
     batch_seconds: PositiveFloat = Field(60, description="Audio in a batch, over all ranks, padding included.")
     accumulate: PositiveInt = Field(1, description="Parts in which each rank computes its share of a batch.")
     validations: PositiveInt = Field(

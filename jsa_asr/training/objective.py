@@ -39,14 +39,18 @@ def examples(batch: Batch, samples: Sequence[Sequence[State]], key: str, parts: 
 class SpeechObjective(Objective):
     def __init__(self, models: Models, learn: Sequence[str]) -> None:
         super().__init__(models.parts(*learn))
-        self.spell = models.proposal.spell
+        self.spell, self.encode, self.proposal_loss = (
+            models.proposal.spell,
+            models.proposal.encode,
+            models.proposal.loss,
+        )
 
     def losses(self, work: Examples) -> Tensor:
         log_likelihoods = []
         for name, part in self.parts.items():
             if name == "proposal":  # on augmented input
                 noise = Noise(work.rngs)
-                log_likelihoods.append(-part.loss(part.encode(work.batch, noise), work.states, noise))
+                log_likelihoods.append(-self.proposal_loss(self.encode(work.batch, noise), work.states, noise))
             else:
                 texts = [self.spell(state) or () for state in work.states]
                 log_likelihoods.append(part(work.batch, range(len(texts)), texts))
