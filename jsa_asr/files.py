@@ -3,12 +3,16 @@
 import hashlib
 import json
 import os
+import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import xxhash
+
+from jsa_asr.errors import UserError
 
 
 @contextmanager
@@ -23,6 +27,27 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def replacing_folder(path: Path) -> Iterator[Path]:
+    """As `replacing`, for a whole folder. The caller has made sure that nothing in `path` needs keeping."""
+    path = path.resolve()
+    if path == Path.cwd():
+        raise UserError(f"{path}: is the working folder, which cannot be replaced; name a folder inside it")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = Path(tempfile.mkdtemp(".partial", f".{path.name}.", path.parent))
+    try:
+        (scratch / "new").mkdir()
+        yield scratch / "new"
+        for file in filter(Path.is_file, scratch.rglob("*")):
+            with file.open("rb") as written:
+                os.fsync(written.fileno())
+        if path.exists():
+            path.rename(scratch / "old")
+        (scratch / "new").rename(path)
+    finally:
+        shutil.rmtree(scratch)
 
 
 def write_bytes(path: Path, content: bytes) -> None:

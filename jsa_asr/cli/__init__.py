@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from jsa_asr.cli import data, run, score
+from jsa_asr.cli import data, export, run, score, transcribe
 from jsa_asr.errors import UserError
 
 app = typer.Typer(
@@ -18,7 +18,9 @@ app = typer.Typer(
 app.command()(run.run)
 app.command("import")(data.import_)
 app.command()(data.validate)
+app.command()(transcribe.transcribe)
 app.command()(score.score)
+app.command()(export.export)
 
 
 def main() -> None:

@@ -14,6 +14,7 @@ _APOSTROPHE = regex.compile(r"[’‘`´]|(?<=[\p{L}\p{M}\p{N}])ʼ(?=[\p{L}\p{N}
 _RUN = r"[\p{L}\p{N}][\p{L}\p{M}\p{N}]*"
 # Runs of letters, joined by an apostrophe (between Chinese letters it is a quotation mark) or a zero-width joiner.
 _WORD = regex.compile(rf"{_RUN}(?:(?:'(?![{_UNSPACED}])(?<![{_UNSPACED}]')|[\u200c\u200d]\p{{M}}*){_RUN})*")
+_WORD_OR_UNSPACED_LETTER = regex.compile(rf"[{_UNSPACED}]\p{{M}}*|[^ {_UNSPACED}]+")
 
 
 def normalise(text: str) -> str:
@@ -26,6 +27,11 @@ def normalise(text: str) -> str:
         return " ".join(_WORD.findall(text.lower().replace("`", "'")))
     text = unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).replace("İ", "i").lower()
     return " ".join(_WORD.findall(_APOSTROPHE.sub("'", unicodedata.normalize("NFC", text))))
+
+
+def split_words(text: str) -> list[str]:
+    """What gets a time and a confidence in a normalised text: words, or letters where the script has no spaces."""
+    return _WORD_OR_UNSPACED_LETTER.findall(text)
 
 
 def written_without_spaces(texts: Iterable[str]) -> bool:

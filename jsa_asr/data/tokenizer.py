@@ -78,6 +78,10 @@ class Tokenizer:
     def decode(self, tokens: Iterable[int]) -> str:
         return " ".join("".join([self.pieces[token] for token in tokens]).split())
 
+    def widths(self, text: str) -> list[int]:
+        """How many of the text's characters, spaces aside, each token of `encode` stands for, known or not."""
+        return [len(piece.replace(_SPACE, "")) for piece in self._processor.encode(text, out_type=str)]
+
     def is_canonical(self, tokens: tuple[int, ...]) -> bool:
         """Whether this is the one token sequence that stands for its text."""
         return self.encode(self.decode(tokens)) == tokens

@@ -36,6 +36,15 @@ class Transcript:
     channel: int = 0  # of that recording, from 0
 
 
+def joined(parts: Sequence[Transcript]) -> Transcript:
+    """Consecutive parts as one transcript, timed from where their offsets count. No parts are certain silence."""
+    words = tuple(replace(w, start=p.offset + w.start, end=p.offset + w.end) for p in parts for w in p.words)
+    confidences = [word.confidence for word in words] or [part.confidence for part in parts] or [1.0]
+    text = " ".join(part.text for part in parts if part.text)
+    duration = max((part.offset + part.duration for part in parts), default=0.0)
+    return Transcript("", words, text, sum(confidences) / len(confidences), duration)
+
+
 def render(transcript: Transcript, format: str) -> str:
     """Text, JSON and CTM are lines, which may be joined across transcripts. SRT and VTT are a whole file each."""
     if format not in _WRITERS:

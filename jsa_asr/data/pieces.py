@@ -1,0 +1,87 @@
+"""Recordings of any length as the pieces that are decoded, a bounded window at a time."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+
+from jsa_asr.data.audio import SAMPLE_RATE, AudioError
+from jsa_asr.data.pauses import cut_at_pauses
+from jsa_asr.data.utterance import Utterance
+
+WHOLE_SECONDS = 30  # audio up to this long is decoded as it is
+PIECE_SECONDS = 20  # the longest piece of anything longer
+WINDOW_SECONDS = 300  # read ahead, and sorted into batches
+WINDOW_ITEMS = 1000
+
+# The level of the loudest frame, as RMS. Between the two, the voice detector decides.
+_INAUDIBLE = 10 ** (-80 / 20)
+_QUIET = 10 ** (-30 / 20)
+_LEVEL_FRAME = 320
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    start: float  # seconds into its utterance
+    samples: np.ndarray
+
+
+@dataclass(frozen=True)
+class End:
+    """Follows an utterance's pieces, of which silence has none."""
+
+    utterance: Utterance
+    seconds: float
+    error: AudioError | None = None
+
+
+def is_silent(samples: np.ndarray) -> bool:
+    """Nothing, or only a noise floor. Speech that was recorded at a low level is not silence."""
+    frames = samples[: len(samples) // _LEVEL_FRAME * _LEVEL_FRAME].reshape(-1, _LEVEL_FRAME)
+    level = frames.std(1).max(initial=0)
+    if level < _INAUDIBLE:
+        return True
+    return level < _QUIET and not any(cut_at_pauses([(samples - samples.mean()) * (0.1 / level)], WHOLE_SECONDS))
+
+
+def pieces(utterance: Utterance, blocks: Iterator[np.ndarray]) -> Iterator[Piece | End]:
+    heard = 0
+
+    def counted() -> Iterator[np.ndarray]:
+        nonlocal heard
+        for block in blocks:
+            heard += len(block)
+            yield block
+
+    rest, beginning = counted(), [np.zeros(0, np.float32)]
+    try:
+        for block in rest:
+            beginning.append(block)
+            if heard > WHOLE_SECONDS * SAMPLE_RATE:
+                yield from (Piece(*cut) for cut in cut_at_pauses(chain(beginning, rest), PIECE_SECONDS))
+                break
+        else:
+            if not is_silent(samples := np.concatenate(beginning)):
+                yield Piece(0.0, samples)
+    except AudioError as error:
+        yield End(utterance, heard / SAMPLE_RATE, error)
+    else:
+        yield End(utterance, heard / SAMPLE_RATE)
+
+
+def windows(items: Iterable[Piece | End]) -> Iterator[list[Piece | End]]:
+    window: list[Piece | End] = []
+    samples = 0
+    for item in items:
+        if isinstance(item, Piece):
+            if samples >= WINDOW_SECONDS * SAMPLE_RATE:
+                yield window
+                window, samples = [], 0
+            samples += len(item.samples)
+        window.append(item)
+        if len(window) >= WINDOW_ITEMS:
+            yield window
+            window, samples = [], 0
+    if window:
+        yield window

@@ -1,0 +1,67 @@
+"""A word's confidence is how far the other readings of its utterance agree with it.
+
+They come from two places that every proposal has. The n-best posterior knows the language, but is sure of whatever
+its short list does not vary. Draws from q vary wherever the sound is unclear, but know no language model.
+"""
+
+import random
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+from rapidfuzz.distance import Levenshtein
+from torch import Tensor
+
+from jsa_asr.data.text import split_words
+from jsa_asr.evaluation.decoding import Candidates
+from jsa_asr.models.bundle import Models, weighted_sum
+
+DRAWS = 8
+
+
+@dataclass(frozen=True)
+class Readings:
+    """Of one utterance."""
+
+    nbest: list[str]
+    posterior: np.ndarray  # [nbest]
+    draws: list[str]
+
+    def confidences(self, text: str) -> tuple[np.ndarray, float]:
+        """Of each of `split_words(text)`, and of the whole: their mean."""
+        if not (words := split_words(text)):
+            return np.zeros(0), float(self.posterior @ [not other for other in self.nbest])
+        listed = self.posterior @ [_matched(words, split_words(other)) for other in self.nbest]
+        drawn = np.mean([_letters_matched(words, other) for other in self.draws], 0)
+        each = (listed * drawn).clip(0, 1)
+        return each, float(each.mean())
+
+
+def readings(
+    models: Models, candidates: Candidates, terms: Mapping[str, Tensor], weights: Mapping[str, float]
+) -> list[Readings]:
+    """The posterior is the softmax of the `terms` under these `weights`."""
+    proposal = models.proposal
+    scores = weighted_sum(terms, weights).nan_to_num(neginf=-1e30).split(candidates.counts)
+    # Each utterance has the same random numbers, whatever else is in its batch.
+    draws = proposal.draw(candidates.encoded, DRAWS, [random.Random(0) for _ in scores])
+    texts = map(proposal.text, candidates.states)
+    return [
+        Readings(list(islice(texts, len(own))), own.softmax(0).numpy(), list(map(proposal.text, drawn)))
+        for own, drawn in zip(scores, draws, strict=True)
+    ]
+
+
+def _matched(items: Sequence[str], others: Sequence[str]) -> np.ndarray:
+    """1 for each item that the cheapest alignment with `others` leaves as it is."""
+    matched = np.zeros(len(items))
+    for start, _, size in Levenshtein.editops(items, others).as_matching_blocks():
+        matched[start : start + size] = 1
+    return matched
+
+
+def _letters_matched(words: Sequence[str], other: str) -> np.ndarray:
+    """The share of each word's letters that `other` has. Whole words would seldom survive a draw."""
+    sizes = np.array(list(map(len, words)))
+    return np.add.reduceat(_matched("".join(words), other.replace(" ", "")), sizes.cumsum() - sizes) / sizes

@@ -1,0 +1,142 @@
+"""A trained system on disk: in an experiment, or exported. Finding and checking one needs no torch."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pydantic import Field, ValidationError
+
+from jsa_asr.errors import UserError
+from jsa_asr.evaluation.config import DecodeConfig, DecodingWeights
+from jsa_asr.files import checksum
+from jsa_asr.formats import read_record
+from jsa_asr.layout import Layout
+from jsa_asr.models.config import ModelConfig
+from jsa_asr.pipeline.recipes import flattened, load_config
+from jsa_asr.pipeline.stamps import Stamp, content_digests
+from jsa_asr.pipeline.steps import systems
+from jsa_asr.settings import Settings
+
+if TYPE_CHECKING:
+    from jsa_asr.evaluation.recogniser import Recogniser
+
+# In an export. No name is one that a Hugging Face model has, so the two can share a folder.
+DESCRIPTION = "jsa_asr.json"
+TOKENIZER = "jsa_asr/tokenizer.model"
+NGRAM = "jsa_asr/ngram.safetensors"
+WHITENING = "jsa_asr/whitening.safetensors"
+PARAMETERS = "jsa_asr/model.safetensors"
+FRONTEND = "jsa_asr/frontend"
+
+_DEFAULT_SYSTEMS = ("jsa", "supervised", "pretrained")
+
+
+class Description(Settings):
+    """All of a system that is not a file of its own."""
+
+    system: str
+    language: str | None
+    model: ModelConfig
+    decode: DecodeConfig
+    weights: DecodingWeights
+    mixed_precision: bool
+    checksums: dict[str, str] = Field({})  # of an export's other files
+
+    def with_frontend(self, place: str) -> "Description":
+        frontend = self.model.frontend.model_copy(update={"model": place})
+        return self.model_copy(update={"model": self.model.model_copy(update={"frontend": frontend})})
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    description: Description
+    tokenizer: Path
+    ngram: Path
+    whitening: Path
+    parameters: list[Path]  # each later file is loaded over the earlier
+
+    def load(self, device: str | None = None) -> "Recogniser":
+        if device not in (None, "cpu", "cuda"):
+            raise UserError(f"device {device}: choose cpu or cuda; CUDA_VISIBLE_DEVICES picks among GPUs")
+        import torch
+
+        from jsa_asr.data.tokenizer import Tokenizer
+        from jsa_asr.evaluation.recogniser import Recogniser
+        from jsa_asr.models.bundle import Models
+        from jsa_asr.models.device import Device
+        from jsa_asr.models.features import Extractor, Whitening
+        from jsa_asr.models.frontends import build_frontend
+        from jsa_asr.search.ngram import Ngram
+
+        if device == "cuda" and not torch.cuda.is_available():
+            raise UserError("device cuda: torch sees no GPU; choose cpu")
+        about = self.description
+        chosen = Device.choose(device != "cpu", about.mixed_precision)
+        with torch.random.fork_rng([]):  # initialising draws numbers, and the caller's generator is not ours
+            models = Models(about.model, Tokenizer.load(self.tokenizer), Ngram.load(self.ngram), about.language)
+            frontend = build_frontend(about.model.frontend).to(chosen.place)
+        for path in self.parameters:
+            models.load(path)
+        models.to(chosen.place)
+        extractor = Extractor(frontend, Whitening.load(self.whitening, chosen), models.proposal, chosen)
+        return Recogniser(models, extractor, about.weights, about.decode)
+
+
+def find_model(path: Path, system: str | None = None) -> SavedModel:
+    if (path / DESCRIPTION).is_file():
+        return _exported(path, system)
+    if Layout(path).config.is_file():
+        return _in_experiment(Layout(path), system)
+    cause = f"has neither {DESCRIPTION} nor {Layout(path).config.name}" if path.is_dir() else "is no folder"
+    raise UserError(f"{path}: {cause}; give a run's --expdir, or what `jsa-asr export` wrote")
+
+
+def read_description(folder: Path) -> Description:
+    try:
+        return Description.model_validate(read_record(folder / DESCRIPTION))
+    except ValidationError as error:
+        problem = error.errors()[0]
+        cause = f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}"
+        raise UserError(f"{folder / DESCRIPTION}: cannot be used ({cause}); export the model again") from error
+
+
+def _exported(folder: Path, system: str | None) -> SavedModel:
+    about = read_description(folder)
+    if system not in (None, about.system):
+        raise UserError(f"{folder}: holds the system {about.system}, not {system}; export that one with --system")
+    for name in dict.fromkeys([TOKENIZER, NGRAM, WHITENING, PARAMETERS, *about.checksums]):
+        if not (folder / name).is_file():
+            raise UserError(f"{folder / name}: is missing; copy the whole folder, or export the model again")
+        if checksum(folder / name) != about.checksums.get(name):
+            raise UserError(f"{folder / name}: is damaged (wrong checksum); copy it again, or export the model again")
+    about = about.with_frontend(str(folder.absolute() / FRONTEND))
+    return SavedModel(about, folder / TOKENIZER, folder / NGRAM, folder / WHITENING, [folder / PARAMETERS])
+
+
+def _in_experiment(layout: Layout, system: str | None) -> SavedModel:
+    config = load_config(layout.config)
+    remedy = f"bring it up to date with `jsa-asr run --expdir {layout.root}`"
+    # The data may have been deleted since, to save space.
+    known = {*systems(config, layout), *(path.name for path in layout.decode("jsa").parent.glob("*"))}
+    system = system or next((name for name in _DEFAULT_SYSTEMS if name in known), _DEFAULT_SYSTEMS[0])
+    if known and system not in known:
+        raise UserError(f"{layout.root}: has no system {system}; choose from {', '.join(sorted(known))}")
+    stamp = Stamp.read(layout.decode(system))
+    if not (stamp and stamp.done):
+        raise UserError(f"{layout.root}: is unfinished, since stage 4 has not tuned and decoded {system}; {remedy}")
+    parameters = layout.models(system)
+    changes = stamp.changed_settings(dict(flattened(config.model_dump(mode="json"))))
+    changes += [f"{path} is missing" for path in (layout.tokenizer, layout.whitening, *parameters) if not path.exists()]
+    digests = content_digests(layout.root, parameters)
+    changes += [f"{name} has changed" for name, digest in digests.items() if stamp.inputs.get(name) != digest]
+    if changes:
+        raise UserError(f"{layout.root}: is stale ({changes[0]}); undo that, or {remedy}")
+    about = Description(
+        system=system,
+        language=config.corpus.language,
+        model=config.model,
+        decode=config.decode,
+        weights=DecodingWeights(**read_record(layout.decoding_weights(system))),
+        mixed_precision=config.run.mixed_precision,
+    )
+    return SavedModel(about, layout.tokenizer, layout.ngram, layout.whitening, parameters)
