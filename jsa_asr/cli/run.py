@@ -45,7 +45,7 @@ def run(
     encoding: Annotated[str | None, Option(help="Of manifests and text. Default: utf-8.")] = None,
     allow_shell: Annotated[bool, Option("--allow-shell", help="Run any wav.scp command in a shell.")] = False,
     model: Annotated[
-        str | None, Option(help="The pretrained proposal, or else the frontend: a hub name or folder.")
+        str | None, Option(help="The pretrained model, as proposal and frontend: a hub name or folder.")
     ] = None,
     more_assignments: Annotated[list[str] | None, Argument(metavar="[KEY=VALUE]...", help="As --set.")] = None,
 ) -> None:
@@ -76,14 +76,14 @@ def run(
         "corpus.language": language,
         "corpus.encoding": encoding,
         "corpus.allow_shell": allow_shell or None,
-        "model.frontend.model"
-        if recipes.build_config(layers).model.proposal.kind == "hybrid"
-        else "model.proposal.model": model,
     }
+    assigned = list(map(recipes.override, [*(assignments or []), *(more_assignments or [])]))
+    if model:
+        parts = recipes.build_config([*layers, *assigned]).model
+        flags["model.proposal.model"] = None if parts.proposal.kind == "hybrid" else model
+        flags["model.frontend.model"] = model if parts.proposal.kind in ("hybrid", parts.frontend.kind) else None
     layers += [recipes.nested(key, value) for key, value in flags.items() if value is not None]
-    settings = recipes.build_config(
-        [*layers, *map(recipes.override, [*(assignments or []), *(more_assignments or [])])]
-    )
+    settings = recipes.build_config([*layers, *assigned])
     if print_config:
         print(recipes.as_yaml(settings), end="")
         return

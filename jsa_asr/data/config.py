@@ -1,7 +1,7 @@
 """Settings of stage 0."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
@@ -15,6 +15,7 @@ class CorpusConfig(Settings):
     unlabelled: str | None = Field(None, description="Untranscribed speech; long recordings are cut at pauses.")
     dev: str | None = Field(None, description="Speech on which choices are made. Default: split from `labelled`.")
     test: str | None = Field(None, description="Speech on which results are reported. Default: none, dev serves.")
+    without: list[Literal["labelled", "unlabelled", "dev", "test"]] = Field([], description="Sets to leave out.")
     text: list[Path] = Field([], description="Text for the language model: files or folders, plain or gzipped.")
     language: str | None = Field(None, description="The language's code, such as cs.")
     encoding: str = Field("utf-8", description="The encoding of manifests, transcripts and text.")

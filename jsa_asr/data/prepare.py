@@ -54,7 +54,7 @@ def _gather(config: CorpusConfig, work_dir: Path) -> Corpus:
         if (source := getattr(config, name))
     }
     corpus = plugins.run(config, work_dir)
-    sets = {name: given.get(name, getattr(corpus, name)) for name in SETS}
+    sets = {name: [] if name in config.without else given.get(name, getattr(corpus, name)) for name in SETS}
     if not sets["labelled"] and not sets["unlabelled"]:
         raise UserError(f"corpus {config.name}: no speech to train on; pass --labelled PATH and --unlabelled PATH")
     return Corpus(**sets, text=text or corpus.text)

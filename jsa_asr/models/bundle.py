@@ -12,14 +12,21 @@ from jsa_asr.jsa import State
 from jsa_asr.models.batch import Batch
 from jsa_asr.models.channel import Channel
 from jsa_asr.models.config import ModelConfig
+from jsa_asr.models.hub_prior import HubPrior
 from jsa_asr.models.prior import Prior
 from jsa_asr.models.proposals.base import Proposal
 from jsa_asr.models.proposals.hybrid import HybridProposal
+from jsa_asr.models.proposals.wav2vec2 import Wav2Vec2Proposal
+from jsa_asr.models.proposals.whisper import WhisperProposal
 from jsa_asr.models.weights import read_tensors, restore, section, write_tensors
 from jsa_asr.search.ngram import Ngram
 
 
 def build_proposal(config: ModelConfig, tokenizer: Tokenizer, language: str | None) -> Proposal:
+    if config.proposal.kind == "whisper":
+        return WhisperProposal(tokenizer, config.proposal, language)
+    if config.proposal.kind == "wav2vec2":
+        return Wav2Vec2Proposal(tokenizer, config.proposal)
     return HybridProposal(tokenizer, config.frontend.width, config.proposal)
 
 
@@ -28,7 +35,11 @@ class Models(nn.Module):
         super().__init__()
         self.tokenizer, self.ngram = tokenizer, ngram
         self.proposal = build_proposal(config, tokenizer, language)
-        self.prior = Prior(tokenizer.size, config.prior, ngram)
+        self.prior: Prior | HubPrior = (
+            HubPrior(tokenizer, config.prior, ngram)
+            if config.prior.kind == "hub"
+            else Prior(tokenizer.size, config.prior, ngram)
+        )
         self.channel = Channel(tokenizer.size, config.frontend.width, config.channel)
         self.eval()
 

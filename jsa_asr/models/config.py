@@ -5,10 +5,9 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import Field, PositiveInt, model_validator
 
 from jsa_asr.data.tokenizer import TokenizerConfig
+from jsa_asr.models.proposals.config import Share, Wav2Vec2Config, WhisperConfig
 from jsa_asr.search.config import NgramConfig
 from jsa_asr.settings import Settings
-
-Share = Annotated[float, Field(ge=0, lt=1)]
 
 
 class FrontendConfig(Settings):
@@ -56,7 +55,7 @@ class HybridConfig(Settings):
         return self
 
 
-ProposalConfig = HybridConfig
+ProposalConfig = Annotated[HybridConfig | WhisperConfig | Wav2Vec2Config, Field(discriminator="kind")]
 
 
 class TextEncoderConfig(Settings):
@@ -73,10 +72,15 @@ class TextEncoderConfig(Settings):
 
 
 class PriorConfig(TextEncoderConfig):
-    learns_from_text: ClassVar[bool] = True
-
+    kind: Literal["transformer"] = "transformer"
     heads: PositiveInt = Field(8, description="Attention heads; must divide the width.")
     reach: PositiveInt = Field(6, description="How many tokens back each layer looks.")
+
+
+class HubPriorConfig(Settings):
+    kind: Literal["hub"] = "hub"
+    model: str = Field("openai-community/gpt2", description="A causal language model: a hub name or a folder.")
+    batch_tokens: PositiveInt = Field(2048, description="Of its own tokens, scored at once.")
 
 
 class ChannelConfig(TextEncoderConfig):
@@ -91,5 +95,11 @@ class ModelConfig(Settings):
     frontend: FrontendConfig = FrontendConfig()
     proposal: ProposalConfig = HybridConfig()
     ngram: NgramConfig = NgramConfig()
-    prior: PriorConfig = PriorConfig()
+    prior: Annotated[PriorConfig | HubPriorConfig, Field(discriminator="kind")] = PriorConfig()
     channel: ChannelConfig = ChannelConfig()
+
+    @model_validator(mode="after")
+    def _pretrained_proposals_spell(self) -> Self:
+        if self.proposal.kind != "hybrid" and self.tokenizer.kind != "char":
+            raise ValueError(f"a {self.proposal.kind} proposal needs model.tokenizer.kind=char")
+        return self

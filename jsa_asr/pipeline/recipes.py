@@ -86,6 +86,15 @@ def read_recipe(name: str) -> Tree:
     return read_yaml(known[name])
 
 
+def _every_setting(defaults: Tree, tree: Tree) -> Tree:
+    """The defaults, for the kinds of proposal and prior that `tree` asks for."""
+    kinds = [nested(key, kind) for key, kind in flattened(tree) if key in ("model.proposal.kind", "model.prior.kind")]
+    try:
+        return Config.model_validate(reduce(merged, kinds, defaults)).model_dump()
+    except ValidationError:
+        return defaults
+
+
 def build_config(layers: Sequence[Tree]) -> Config:
     """Later layers win, and what none of them sets keeps its default."""
     defaults = Config().model_dump()
@@ -94,9 +103,11 @@ def build_config(layers: Sequence[Tree]) -> Config:
         return Config.model_validate(tree)
     except ValidationError as error:
         problem = error.errors()[0]
-        key = ".".join(map(str, problem["loc"]))
+        kinds = {f"{key.removesuffix('kind')}{kind}" for key, kind in flattened(tree) if key.endswith(".kind")}
+        path = list(map(str, problem["loc"]))  # which names the kind of a section that has several
+        key = ".".join(part for depth, part in enumerate(path, 1) if ".".join(path[:depth]) not in kinds)
         if problem["type"] == "extra_forbidden":
-            keys = [key for key, _ in flattened(defaults)]
+            keys = [key for key, _ in flattened(_every_setting(defaults, tree))]
             sections = {key.rpartition(".")[0] for key in keys}
             raise UserError(f"{key}: no such setting; {suggestion(key, [*keys, *sections])}") from error
         given = "" if isinstance(problem["input"], dict) else f"={problem['input']}"

@@ -1,6 +1,5 @@
 """Stages 2 and 3: each job sets up the one loop."""
 
-import copy
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +13,7 @@ from jsa_asr.layout import Layout, TrainingFolder
 from jsa_asr.models.batch import Batch
 from jsa_asr.models.bundle import Models
 from jsa_asr.models.device import Device
+from jsa_asr.models.prior import Prior
 from jsa_asr.models.weights import snapshot
 from jsa_asr.pipeline.config import Config
 from jsa_asr.pipeline.loading import device_of, load_dev, load_models, load_weights
@@ -79,7 +79,7 @@ def proposal(config: Config, layout: Layout) -> None:
 def prior(config: Config, layout: Layout) -> None:
     job = _Job(config, layout, [])
     models = job.models
-    if config.model.prior.learns_from_text:
+    if isinstance(models.prior, Prior):
         text = language_text(config, layout, models.tokenizer)
         train_prior(models.prior, text, config.pretrain.prior, config.seed, job.device)
     if layout.has("dev"):
@@ -136,11 +136,7 @@ def system(config: Config, layout: Layout, name: str) -> None:
         config.method(name),
     )
     samples_target = name != "oracle" and method.kernel not in ("top", "greedy")
-    anchor = (
-        copy.deepcopy(job.models.proposal).requires_grad_(False)
-        if samples_target and config.target.anchor != 0
-        else None
-    )
+    anchor = job.models.proposal.frozen_copy() if samples_target and config.target.anchor != 0 else None
     rates = {"proposal": method.learning_rate, "channel": method.channel_learning_rate}
     start = load_weights(layout.pretrained("channel"))
     checkpointer = job.checkpointer(layout.system(name), {part: rates[part] for part in method.learn}, method, start)

@@ -1,9 +1,11 @@
 """What every proposal offers."""
 
+import copy
 import random
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Generic, TypeVar
+from pathlib import Path
+from typing import Generic, Self, TypeVar
 
 import numpy as np
 from torch import Tensor, nn
@@ -48,6 +50,15 @@ class Proposal(nn.Module, ABC, Generic[Encoded]):
     def prepare(self, waveforms: Sequence[np.ndarray]) -> list[np.ndarray]:
         """What to cache of each waveform as `Batch.inputs`. Nothing, for a proposal that reads the features."""
         return []
+
+    def frozen_copy(self) -> Self:
+        """This proposal as it is now. Weights that never learn are shared with it."""
+        shared = {id(parameter): parameter for parameter in self.parameters() if not parameter.requires_grad}
+        return copy.deepcopy(self, shared).requires_grad_(False)
+
+    def export_pretrained(self, folder: Path) -> bool:
+        """Write a standard Hugging Face folder, and say so, if this proposal came from one."""
+        return False
 
     @abstractmethod
     def fits(self, state: State, frames: int) -> bool:

@@ -1,0 +1,188 @@
+"""Whisper's decoder, run so that an utterance's candidates share its keys and values, and their common prefixes.
+
+The weights are those of the transformers model. They are gathered once for a batch, in the type to compute in and
+with LoRA's update added, so that a step casts nothing and costs the same however the model is trained.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import gelu, linear, scaled_dot_product_attention
+from torch.utils.checkpoint import checkpoint
+
+from jsa_asr.jsa import State
+from jsa_asr.models.proposals.whisper_vocabulary import WhisperVocabulary
+
+_POSITIONS_AT_ONCE = 1024  # in the output layer, which is 50,000 wide
+
+
+def in_working_type(x: Tensor) -> Tensor:
+    kind = x.device.type
+    return x.to(torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else torch.float32)
+
+
+def _joined(dtype: torch.dtype, *modules: Any) -> Callable[[Tensor], Tensor]:
+    """Linear layers that read the same input, as one."""
+    weights = [m.weight + m.get_delta_weight("default") if hasattr(m, "lora_A") else m.weight for m in modules]
+    biases = [m.weight.new_zeros(len(m.weight)) if m.bias is None else m.bias for m in modules]
+    return partial(linear, weight=torch.cat([w.to(dtype) for w in weights]), bias=torch.cat(biases).to(dtype))
+
+
+class _Layer:
+    def __init__(self, layer: Any, dtype: torch.dtype) -> None:
+        own, speech = layer.self_attn, layer.encoder_attn
+        self.head_width = own.head_dim
+        self.norms = (layer.self_attn_layer_norm, layer.encoder_attn_layer_norm, layer.final_layer_norm)
+        self.own, self.combine_own = _joined(dtype, own.q_proj, own.k_proj, own.v_proj), _joined(dtype, own.out_proj)
+        self.query, self.combine_speech = _joined(dtype, speech.q_proj), _joined(dtype, speech.out_proj)
+        self.keys_values = _joined(dtype, speech.k_proj, speech.v_proj)
+        self.expand, self.contract = _joined(dtype, layer.fc1), _joined(dtype, layer.fc2)
+
+    def _heads(self, x: Tensor) -> Tensor:
+        return x.unflatten(2, (-1, self.head_width)).transpose(1, 2)
+
+    def remember(self, hidden: Tensor) -> Sequence[Tensor]:
+        """Keys and values, each [utterances, heads, frames, head width]."""
+        return self._heads(self.keys_values(hidden)).chunk(2, 1)
+
+    def __call__(
+        self, x: Tensor, speech: Sequence[Tensor], visible: Tensor | None, past: Tensor | None, kept: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        """x: [utterances × slots, steps, width]. `kept` is a dropout mask. Also returns the next call's `past`."""
+
+        def add(x: Tensor, update: Tensor) -> Tensor:
+            return x + (update if kept is None else update * kept)
+
+        own = self._heads(self.own(self.norms[0](x)))
+        queries, seen = own.tensor_split([own.shape[1] // 3], 1)
+        if past is not None:
+            seen = torch.cat([past, seen], 2)
+        keys, values = seen.chunk(2, 1)
+        attended = scaled_dot_product_attention(queries, keys, values, attn_mask=visible)
+        x = add(x, self.combine_own(attended.transpose(1, 2).flatten(2)))
+        queries = self._heads(self.query(self.norms[1](x)).reshape(len(speech[0]), -1, x.shape[2]))
+        attended = scaled_dot_product_attention(queries, speech[0], speech[1])
+        x = add(x, self.combine_speech(attended.transpose(1, 2).reshape(x.shape)))
+        return add(x, self.contract(gelu(self.expand(self.norms[2](x))))), seen
+
+    def teacher_forced(self, x: Tensor, hidden: Tensor, visible: Tensor, kept: Tensor | None) -> Tensor:
+        return self(x, self.remember(hidden), visible, None, kept)[0]
+
+
+class _Trees(NamedTuple):
+    """Each utterance's candidates as a prefix tree. A node reads one token and predicts the next."""
+
+    tokens: np.ndarray  # [utterances, nodes]
+    depths: np.ndarray  # [utterances, nodes]
+    visible: np.ndarray  # [utterances, 1, nodes, nodes]: a node sees itself and its ancestors
+    paths: list[np.ndarray]  # for each candidate, the node that predicts each target, counted through the batch
+
+    @classmethod
+    def grow(cls, utterances: int, prefix: State, rows: Sequence[int], targets: Sequence[State]) -> Self:
+        nodes: list[dict[tuple[int, int], int]] = [{} for _ in range(utterances)]  # (parent, token) to node
+        paths = []
+        for row, target in zip(rows, targets, strict=True):
+            known, path = nodes[row], [-1]
+            for token in prefix + target[:-1]:
+                path.append(known.setdefault((path[-1], token), len(known)))
+            paths.append(np.array(path[1:]))
+        size = -(-max(map(len, nodes)) // 8) * 8
+        tokens, depths = np.zeros((2, utterances, size), np.int64)
+        visible = np.tile(np.eye(size, dtype=bool), (utterances, 1, 1, 1))
+        for row, target, along in zip(rows, targets, paths, strict=True):
+            tokens[row, along], depths[row, along] = prefix + target[:-1], np.arange(len(along))
+            visible[row, 0, along[:, None], along] = np.tri(len(along), dtype=bool)
+        predicting = [row * size + along[len(prefix) - 1 :] for row, along in zip(rows, paths, strict=True)]
+        return cls(tokens, depths, visible, predicting)
+
+
+class WhisperDecoder:
+    """The decoder, listening to one batch's encoder output `hidden`."""
+
+    def __init__(self, decoder: Any, vocabulary: WhisperVocabulary, suppression: Tensor, hidden: Tensor) -> None:
+        self.decoder, self.vocabulary, self.suppression = decoder, vocabulary, suppression
+        self.device = hidden.device
+        self.hidden = in_working_type(hidden)
+        self.layers = [_Layer(layer, self.hidden.dtype) for layer in decoder.layers]
+        self.speech: list[Sequence[Tensor]] = []  # each layer's keys and values, once a `Stepper` has needed them
+
+    def predict(self, x: Tensor) -> Tensor:
+        """Log-probabilities of the text tokens and the end. Always in float32: a bfloat16 logit is off by 0.1."""
+        with torch.autocast(self.device.type, enabled=False):
+            output = self.decoder.embed_tokens.weight[: len(self.suppression)]
+            return linear(self.decoder.layer_norm(x.float()), output, self.suppression).log_softmax(-1)
+
+    def stepper(self) -> "Stepper":
+        self.speech = self.speech or [[x.contiguous() for x in layer.remember(self.hidden)] for layer in self.layers]
+        return Stepper(self, self.vocabulary.end)
+
+    def score(
+        self,
+        rows: Sequence[int],
+        targets: Sequence[State],
+        dropout: Callable[[Tensor], Tensor] | None = None,
+        recompute: bool = False,
+    ) -> Tensor:
+        """[candidates]: the log-probability of the non-empty token sequence targets[i] for utterance rows[i]."""
+        trees = _Trees.grow(len(self.hidden), self.vocabulary.prefix, rows, targets)
+        tokens, depths, visible = map(self._tensor, (trees.tokens, trees.depths, trees.visible))
+        x = self.decoder.embed_tokens(tokens) + self.decoder.embed_positions.weight[depths]
+        for number, layer in enumerate(self.layers):
+            kept = dropout(torch.ones_like(x)) if dropout else None  # drawn here, to be the same when recomputed
+            if self.speech:
+                x = layer(x, self.speech[number], visible, None, kept)[0]
+            elif recompute:
+                x = checkpoint(layer.teacher_forced, x, self.hidden, visible, kept, use_reentrant=False)
+            else:
+                x = layer.teacher_forced(x, self.hidden, visible, kept)
+        return self._sum_along(trees.paths, targets, x.flatten(0, 1))
+
+    def _sum_along(self, paths: Sequence[np.ndarray], targets: Sequence[State], x: Tensor) -> Tensor:
+        """The output layer runs once on each node that predicts something."""
+        width = len(self.suppression)
+        nodes, places = np.unique(np.concatenate(paths), return_inverse=True)
+        wanted, order = np.unique(places * width + np.concatenate(targets), return_inverse=True)
+        block = _POSITIONS_AT_ONCE * width
+        counts = np.bincount(wanted // block).tolist()
+        parts = zip(
+            self._tensor(nodes).split(_POSITIONS_AT_ONCE), self._tensor(wanted % block).split(counts), strict=True
+        )
+        log_probs = torch.cat([self.predict(x[part]).flatten()[chosen] for part, chosen in parts] + [x.new_zeros(1)])
+        lengths = np.array([len(target) for target in targets])
+        table = np.full((len(targets), lengths.max()), len(wanted))  # padding points at the zero
+        table[np.arange(lengths.max()) < lengths[:, None]] = order
+        return log_probs[self._tensor(table)].sum(1)
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self.device, non_blocking=True)
+
+
+@dataclass
+class Stepper:
+    """The decoder, a token at a time."""
+
+    whisper: WhisperDecoder
+    end: int
+    past: list[Tensor | None] = field(default_factory=list)
+    position: int = 0
+
+    def step(self, tokens: Tensor | None, parents: Tensor | None) -> Tensor:
+        whisper, utterances, visible = self.whisper, len(self.whisper.hidden), None
+        if tokens is None or parents is None:
+            tokens = torch.tensor(whisper.vocabulary.prefix, device=whisper.device).expand(utterances, -1)
+            visible = torch.ones(tokens.shape[1], tokens.shape[1], dtype=torch.bool, device=whisper.device).tril()
+            self.past, self.position = [None] * len(whisper.layers), 0
+        else:
+            tokens, slots = tokens.reshape(-1, 1), len(self.past[0]) // utterances  # type: ignore[arg-type]
+            sources = (parents + torch.arange(0, utterances * slots, slots, device=whisper.device)[:, None]).flatten()
+            self.past = [seen.index_select(0, sources) for seen in self.past]  # type: ignore[union-attr]
+        start, self.position = self.position, self.position + tokens.shape[1]
+        x = whisper.decoder.embed_tokens(tokens) + whisper.decoder.embed_positions.weight[start : self.position]
+        for number, layer in enumerate(whisper.layers):
+            x, self.past[number] = layer(x, whisper.speech[number], visible, self.past[number], None)
+        return whisper.predict(x[:, -1]).unflatten(0, (utterances, -1))
