@@ -45,9 +45,19 @@ def nested(key: str, value: Any) -> Tree:
     return reduce(lambda inner, name: {name: inner}, reversed(key.replace("-", "_").split(".")), value)
 
 
+class _Loader(yaml.SafeLoader):
+    """YAML 1.1 reads `no`, the code for Norwegian, as false. Words are left as text; the config's types decide."""
+
+
+_Loader.yaml_implicit_resolvers = {
+    first: [(tag, pattern) for tag, pattern in resolvers if not tag.endswith("bool") or first in "tTfF"]
+    for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+}
+
+
 def _parse(text: str | bytes, source: str) -> Any:
     try:
-        return yaml.safe_load(text)
+        return yaml.load(text, _Loader)
     except yaml.YAMLError as error:
         raise UserError(f"{source}: is not valid YAML ({' '.join(str(error).split())}); mend it") from error
 

@@ -15,7 +15,7 @@ class StepConfig(Settings):
     warm_up: float = Field(0.05, ge=0, lt=1, description="Share of the run over which steps grow.")
     weight_decay: NonNegativeFloat = Field(0.01, description="Of matrices.")
     averaging: Annotated[float, Field(ge=0, lt=1)] | None = Field(
-        0.98, description="Decay of the iterate average, which is what is used and shipped; null for the running mean."
+        0.98, description="Decay of the iterate average that is used and shipped; null for a running mean."
     )
 
 
@@ -42,7 +42,7 @@ class LoopConfig(StepConfig):
 
 
 class TargetConfig(Settings):
-    """log π(h) = prior · log p(h) + channel · log p(x|h) + length · |h| + anchor · log r(h|x). null is fitted on dev."""
+    """log π(h) = λ log p(h) + κ log p(x|h) + γ|h| + α log r(h|x). A weight that is null is fitted on dev."""
 
     prior: NonNegativeFloat | None = Field(None, description="λ")
     channel: NonNegativeFloat | None = Field(None, description="κ")

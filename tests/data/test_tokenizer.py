@@ -1,0 +1,26 @@
+import pytest
+
+from jsa_asr.data.tokenizer import BOUNDARY, UNKNOWN, Tokenizer, TokenizerConfig
+
+SENTENCES = ["the cat sat on the mat"] * 500 + ["ǆ ﬁn x²", "नमस्ते", "漢字", "o'clock " * 2000 + "ÿ"]
+
+
+@pytest.mark.parametrize("kind", ["char", "unigram", "bpe"])
+def test_every_sentence_round_trips_with_its_rare_letters(kind):
+    tokenizer = Tokenizer.train(SENTENCES, TokenizerConfig(kind=kind, size=40))
+    for sentence in set(SENTENCES):
+        tokens = tokenizer.encode(sentence)
+        assert tokenizer.decode(tokens) == sentence and tokenizer.is_canonical(tokens)
+
+
+def test_too_large_a_vocabulary_shrinks_with_a_note(capsys):
+    tokenizer = Tokenizer.train(SENTENCES, TokenizerConfig(kind="unigram", size=5000))
+    assert f"has {tokenizer.size} tokens, not 5000" in capsys.readouterr().err
+
+
+def test_only_one_token_sequence_stands_for_a_text():
+    tokenizer = Tokenizer.train(["a b"], TokenizerConfig())
+    a, space, b = tokenizer.encode("a b")
+    assert space == tokenizer.separator and tokenizer.is_canonical(())
+    for tokens in [(space, a), (a, space), (a, space, space, b), (a, UNKNOWN), (a, BOUNDARY, b)]:
+        assert not tokenizer.is_canonical(tokens)

@@ -1,0 +1,28 @@
+import numpy as np
+import pytest
+
+from jsa_asr.evaluation.log_linear import ScoredList, fit_weights
+
+TRUE = {"prior": 0.7, "channel": 0.03, "length": -0.5}
+
+
+@pytest.fixture(scope="module")
+def lists():
+    """The best candidate of each list is drawn under TRUE."""
+    rng, made = np.random.default_rng(0), []
+    for _ in range(3000):
+        size = rng.integers(2, 9)
+        terms = {name: rng.normal(-1e4, 1 / abs(weight), size) for name, weight in TRUE.items()}
+        best = (sum(TRUE[name] * terms[name] for name in TRUE) + rng.gumbel(size=size)).argmax()
+        made.append(ScoredList(terms, 1.0 * (np.arange(size) != best)))
+    impossible = ScoredList({name: np.array([-np.inf, -np.inf]) for name in TRUE}, np.array([0.0, 1.0]))
+    return [*made, impossible]
+
+
+def test_the_weights_that_made_the_lists_are_found(lists):
+    assert fit_weights(lists, dict.fromkeys(TRUE)) == pytest.approx(TRUE, rel=0.1)
+
+
+def test_given_weights_stay_and_a_positive_one_stops_at_zero(lists):
+    fitted = fit_weights(lists, {"prior": 0.7, "channel": None, "length": None}, positive=["length"])
+    assert (fitted["prior"], fitted["length"]) == (0.7, 0) and fitted["channel"] > 0.02
