@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from jsa_asr.cli import data, export, run, score, transcribe
+from jsa_asr.cli import data, export, latents, run, score, transcribe
 from jsa_asr.errors import UserError
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ app.command()(data.validate)
 app.command()(transcribe.transcribe)
 app.command()(score.score)
 app.command()(export.export)
+app.add_typer(latents.app, name="latents")
 
 
 def main() -> None:

@@ -32,7 +32,7 @@ class Readings:
         """Of each of `split_words(text)`, and of the whole: their mean."""
         if not (words := split_words(text)):
             return np.zeros(0), float(self.posterior @ [not other for other in self.nbest])
-        listed = self.posterior @ [_matched(words, split_words(other)) for other in self.nbest]
+        listed = self.posterior @ [matched(words, split_words(other)) for other in self.nbest]
         drawn = np.mean([_letters_matched(words, other) for other in self.draws], 0)
         each = (listed * drawn).clip(0, 1)
         return each, float(each.mean())
@@ -53,7 +53,7 @@ def readings(
     ]
 
 
-def _matched(items: Sequence[str], others: Sequence[str]) -> np.ndarray:
+def matched(items: Sequence[str], others: Sequence[str]) -> np.ndarray:
     """1 for each item that the cheapest alignment with `others` leaves as it is."""
     matched = np.zeros(len(items))
     for start, _, size in Levenshtein.editops(items, others).as_matching_blocks():
@@ -64,4 +64,4 @@ def _matched(items: Sequence[str], others: Sequence[str]) -> np.ndarray:
 def _letters_matched(words: Sequence[str], other: str) -> np.ndarray:
     """The share of each word's letters that `other` has. Whole words would seldom survive a draw."""
     sizes = np.array(list(map(len, words)))
-    return np.add.reduceat(_matched("".join(words), other.replace(" ", "")), sizes.cumsum() - sizes) / sizes
+    return np.add.reduceat(matched("".join(words), other.replace(" ", "")), sizes.cumsum() - sizes) / sizes
