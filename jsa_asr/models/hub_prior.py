@@ -26,12 +26,10 @@ class HubPrior(nn.Module):
         super().__init__()
         self.config, self.ngram = config, ngram
         self.pieces = [piece or "\ufffd" for piece in tokenizer.pieces]  # an unknown character is not free
-        self.model = load_weights(AutoModelForCausalLM, config.model).requires_grad_(False)
         self.words = load_pretrained(AutoTokenizer, config.model)
-        if self.words.eos_token_id is None:
-            raise UserError(
-                f"{config.model}: has no token that ends a text; give a causal language model, such as GPT-2"
-            )
+        self.model = load_weights(AutoModelForCausalLM, config.model).requires_grad_(False)
+        if self.words.eos_token_id is None or not self.words.tokenize("a"):
+            raise UserError(f"{config.model}: has no tokenizer with an end token; give a whole causal language model")
         self.shares = nn.Parameter(torch.full((2,), 0.5))  # of the language model and the n-gram
 
     def _language_model(self, texts: Sequence[State]) -> Tensor:

@@ -30,7 +30,7 @@ from jsa_asr.models.proposals.whisper_vocabulary import WhisperVocabulary
 from jsa_asr.search.config import SearchWeights
 from jsa_asr.search.hypothesis import Hypothesis
 from jsa_asr.search.ngram import Ngram
-from jsa_asr.search.stepwise import stepwise_search
+from jsa_asr.search.stepwise import Decoder, stepwise_search
 from jsa_asr.settings import FRAMES_PER_SECOND
 
 _LORA_LAYERS = ["q_proj", "k_proj", "v_proj", "out_proj", "fc1", "fc2"]
@@ -38,6 +38,7 @@ _ENCODED_AT_ONCE = {"cpu": 1, "cuda": 16}  # utterances
 _MOST_SQUEEZED = 4 / 3  # so 40 s fit the window of 30
 _SPARE_TOKENS = 12  # of every length cap
 _PRESELECT = 24  # tokens of each slot that the n-gram reads
+_END_MARGIN = 3.0  # nats
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,21 +47,40 @@ class WhisperOutput:
     caps: list[int]  # a draw that has not ended after this many tokens is cut off
 
 
+class _EndsWithTheSpeech:
+    """For the search alone: a hypothesis may neither end nor go on where the decoder much prefers the opposite.
+
+    Whisper often rates the empty transcript above any one spelling of hard speech, and a bonus for each letter can
+    pay for invented words after the speech has ended.
+    """
+
+    def __init__(self, decoder: Decoder) -> None:
+        self.decoder, self.end = decoder, decoder.end
+
+    def step(self, tokens: Tensor | None, parents: Tensor | None) -> Tensor:
+        log_probs = self.decoder.step(tokens, parents)
+        going_on, ending = log_probs[..., : self.end], log_probs[..., self.end :]
+        lead = ending - going_on.amax(2, keepdim=True)
+        going_on.masked_fill_(lead > _END_MARGIN, -torch.inf)
+        ending.masked_fill_(lead < -_END_MARGIN, -torch.inf)
+        return log_probs
+
+
 class WhisperProposal(Proposal[WhisperOutput]):
     suppression: Tensor  # added to the logits of the text tokens and the end
 
     def __init__(self, tokenizer: Tokenizer, config: WhisperConfig, language: str | None) -> None:
-        from transformers import AutoConfig, WhisperForConditionalGeneration, WhisperProcessor
+        from transformers import AutoConfig, GenerationConfig, WhisperForConditionalGeneration, WhisperProcessor
 
         super().__init__(tokenizer)
         self.config = config
         if (kind := load_pretrained(AutoConfig, config.model).model_type) != "whisper":
             raise UserError(f"{config.model}: is a {kind} model; give a Whisper, or change model.proposal.kind")
-        self.model = load_weights(WhisperForConditionalGeneration, config.model)
+        self.model = load_weights(WhisperForConditionalGeneration, config.model, optional=("proj_out",))
         self.processor = load_pretrained(WhisperProcessor, config.model)
-        self.vocabulary = WhisperVocabulary(
-            config.model, self.processor.tokenizer, self.model.generation_config, language, tokenizer
-        )
+        # Asked for by itself: a cache that only the frontend has filled holds the weights without it.
+        generation = load_pretrained(GenerationConfig, config.model)
+        self.vocabulary = WhisperVocabulary(config.model, self.processor.tokenizer, generation, language, tokenizer)
         self.separator, self.fingerprint = None, self.vocabulary.fingerprint
         self.log_mel = LogMel(self.model.config.num_mel_bins)
         self.register_buffer("suppression", torch.zeros(self.vocabulary.end + 1), persistent=False)
@@ -183,7 +203,7 @@ class WhisperProposal(Proposal[WhisperOutput]):
         self, encoded: WhisperOutput, ngram: Ngram, weights: SearchWeights, beam: int, nbest: int
     ) -> list[list[Hypothesis]]:
         """Only the best spelling of each text is listed, so that a short list is not spent on punctuation."""
-        stepper, spelling = self._decoder(encoded).stepper(), self.vocabulary.spelling
+        stepper, spelling = _EndsWithTheSpeech(self._decoder(encoded).stepper()), self.vocabulary.spelling
         found = stepwise_search(
             stepper, encoded.caps, ngram, weights, beam, 4 * nbest, self.tokenizer.separator, spelling, _PRESELECT
         )

@@ -1,0 +1,24 @@
+# What the three whisper_* files share. Whisper's decoder is a language model already, so the n-gram weighs little.
+# A search takes a pass of the decoder for each token, so beams are small and few searches go to tuning.
+target: {anchor: 1}
+pretrain:
+  proposal: {epochs: 3, min_steps: 60, batch_seconds: 30, warm_up: 0.1, validations: 2, beam: 8, nbest: 8, searches: 2}
+  channel: {beam: 8, nbest: 8, searches: 1}
+  bootstrap_minutes: 20
+jsa:
+  epochs: 4
+  batch_seconds: 120
+  labelled_seconds: 15
+  finishing_steps: 0
+  validations: 4
+  beam: 8
+  nbest: 8
+  tail: 2
+  searches: 2
+  lm_scale: 1
+  sharpness: 2
+decode:
+  beam: 8
+  nbest: 8
+  searches: 4
+  weights: {lm: 0.35, token: 0.45, word: 0, unigram: 0}

@@ -1,0 +1,8 @@
+# whisper-base with only its decoder trained, on cached encoder output (1.5 MB an utterance). A CPU can afford it.
+include: whisper_common.yaml
+model:
+  proposal: {kind: whisper, model: openai/whisper-base, train: decoder}
+pretrain:
+  proposal: {learning_rate: 5.0e-5}
+jsa: {learning_rate: 6.0e-5, nbest: 4}
+run: {shard_utterances: 128}

@@ -1,0 +1,90 @@
+"""The pretrained proposals through every stage: tiny random models, on a little of the smoke corpus."""
+
+import json
+from pathlib import Path
+
+import pytest
+import tiny_models
+import yaml
+
+from jsa_asr.cli.run import run
+from jsa_asr.errors import UserError
+from jsa_asr.pipeline import recipes
+
+CONF = Path(__file__).parents[2] / "conf"
+TINY = """
+corpus: {name: smoke, language: cs, options: {labelled: 4, unlabelled: 5, dev: 3, test: 2, text: 50}}
+model:
+  frontend: {layers: [-1], width: 8}
+  ngram: {order: 3}
+  channel: {width: 16, layers: 1}
+pretrain:
+  proposal: {epochs: 2, min_steps: 0, learning_rate: 0.01, validations: 1, beam: 3, nbest: 3, searches: 1}
+  prior: {steps: 1, batch_tokens: 64}
+  channel: {epochs: 1, min_steps: 0, beam: 3, nbest: 3}
+jsa: {epochs: 2, finishing_steps: 0, validations: 1, beam: 3, nbest: 3, searches: 1, span_steps: 2, max_degenerate: 1}
+decode: {beam: 3, nbest: 3, searches: 1}
+run: {ngpu: 0}
+"""
+LETTERS = ["Ġa", "ĠA", "Ġk", "."]  # with so few tokens, a random Whisper ends its sentences
+
+
+def run_tiny(folder, model, *assignments, recipe="whisper", blocks=()):
+    (folder / "tiny.yaml").write_text(TINY)
+    config = [*(CONF / name for name in blocks), folder / "tiny.yaml"]
+    run(recipe=recipe, expdir=folder / "exp", config=config, model=model, assignments=list(assignments))
+    rows = json.loads((folder / "exp" / "results.json").read_text())
+    return list(dict.fromkeys(row["system"] for row in rows))
+
+
+def latents(folder):
+    return (folder / "exp" / "jsa" / "latents.txt").read_text().splitlines()
+
+
+def test_whisper_with_transcripts_and_a_hub_prior(tmp_path):
+    letters = [*"aoeimnks", "Ġ", "Ġa", "Ġk", "an"]
+    model, prior = tiny_models.whisper(tmp_path / "whisper", letters), tiny_models.language_model(tmp_path / "lm")
+    systems = run_tiny(
+        tmp_path, model, f"model.prior.model={prior}", "compare=[pseudo_label]", blocks=["priors/hub.yaml"]
+    )
+    assert systems == ["pretrained", "supervised", "pseudo_label", "jsa"]
+    assert len(latents(tmp_path)) == 5
+
+
+@pytest.mark.parametrize("without", ["[labelled]", "[labelled,dev]"])
+def test_whisper_with_no_transcripts(tmp_path, capsys, without):
+    model = tiny_models.whisper(tmp_path / "whisper", LETTERS)
+    systems = run_tiny(tmp_path, model, f"corpus.without={without}", blocks=["proposals/whisper_decoder.yaml"])
+    assert systems == ["pretrained", "jsa"]
+    assert len(latents(tmp_path)) == 5
+    assert {word for line in latents(tmp_path) for word in line.split()[1:]} <= {"a", "k"}
+    assert ("there is no dev set" in capsys.readouterr().err) == ("dev" in without)
+
+
+def test_wav2vec2_with_transcripts(tmp_path):
+    model, blocks = tiny_models.wav2vec2(tmp_path / "model"), ["frontends/wav2vec2.yaml", "proposals/wav2vec2.yaml"]
+    assert run_tiny(tmp_path, model, recipe="custom", blocks=blocks) == ["supervised", "jsa"]
+    assert len(latents(tmp_path)) == 5
+
+
+def test_wav2vec2_with_no_transcripts_is_refused(tmp_path):
+    with pytest.raises(UserError, match="no transcribed speech to start from"):
+        run_tiny(tmp_path, None, "corpus.without=[labelled]", recipe="custom", blocks=["proposals/wav2vec2.yaml"])
+
+
+@pytest.mark.parametrize("path", sorted(CONF.rglob("*.yaml")), ids=lambda path: path.stem)
+def test_each_building_block_is_a_valid_config(path):
+    tree = recipes.read_yaml(path)
+    built = dict(recipes.flattened(recipes.build_config([tree]).model_dump(mode="json")))
+    assert dict(recipes.flattened(tree)).items() <= built.items()
+
+
+def test_the_model_flag_names_the_proposal_and_a_frontend_of_its_kind(capsys):
+    run(recipe="whisper", model="mine", print_config=True)
+    model = yaml.safe_load(capsys.readouterr().out)["model"]
+    assert model["proposal"]["model"] == model["frontend"]["model"] == "mine"
+
+
+def test_a_mistyped_setting_of_whisper_gets_the_nearest():
+    with pytest.raises(UserError, match=r"^model\.proposal\.lora_rnk: .* model\.proposal\.lora_rank\?"):
+        run(recipe="whisper", assignments=["model.proposal.lora_rnk=4"])
