@@ -1,6 +1,7 @@
 """Candidate transcripts of a batch, and the terms by which they are chosen among."""
 
 import heapq
+import random
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -101,6 +102,17 @@ class Candidates:
 
     def best(self, terms: Mapping[str, Tensor], weights: Mapping[str, float]) -> list[State]:
         return [first for (first,) in self.top(terms, weights, 1)]
+
+    def samples(self, terms: Mapping[str, Tensor], weights: Mapping[str, float], count: int) -> list[list[State]]:
+        """`count` latents of each utterance, stratified draws from softmax(score). None depends on the batch."""
+        scores = weighted_sum(terms, weights).nan_to_num(neginf=-1e30).split(self.counts)
+        drawn: list[list[State]] = [[()] * count for _ in range(len(self.batch))]
+        rngs = [random.Random(0) for _ in drawn]
+        for row, own, score in zip(self.owners, self.lists, scores, strict=True):
+            chosen = torch.searchsorted(score.softmax(0).cumsum(0), (torch.arange(count) + 0.5) / count).tolist()
+            rngs[row].shuffle(chosen)
+            drawn[row] = [self._joined(left, own[i].tokens) for left, i in zip(drawn[row], chosen, strict=True)]
+        return drawn
 
 
 def _sizes(texts: Sequence[State], separator: int | None) -> dict[str, Tensor]:

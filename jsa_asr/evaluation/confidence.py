@@ -5,19 +5,20 @@ its short list does not vary. Draws from q vary wherever the sound is unclear, b
 """
 
 import random
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
 
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 from torch import Tensor
 
 from jsa_asr.data.text import split_words
-from jsa_asr.evaluation.decoding import Candidates
-from jsa_asr.models.bundle import Models, weighted_sum
+from jsa_asr.evaluation.candidates import Candidates
+from jsa_asr.models.bundle import Models
 
-DRAWS = 8
+SAMPLES = 64  # of the n-best posterior
+DRAWS = 8  # from q
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,8 @@ class Readings:
     def confidences(self, text: str) -> tuple[np.ndarray, float]:
         """Of each of `split_words(text)`, and of the whole: their mean."""
         if not (words := split_words(text)):
-            return np.zeros(0), float(self.posterior @ [not other for other in self.nbest])
+            empty = self.posterior @ [not other for other in self.nbest] * self.draws.count("") / len(self.draws)
+            return np.zeros(0), float(empty)
         listed = self.posterior @ [matched(words, split_words(other)) for other in self.nbest]
         drawn = np.mean([_letters_matched(words, other) for other in self.draws], 0)
         each = (listed * drawn).clip(0, 1)
@@ -41,16 +43,19 @@ class Readings:
 def readings(
     models: Models, candidates: Candidates, terms: Mapping[str, Tensor], weights: Mapping[str, float]
 ) -> list[Readings]:
-    """The posterior is the softmax of the `terms` under these `weights`."""
+    """The posterior is the softmax of the `terms` under these `weights`, or of the search's score if there are none."""
     proposal = models.proposal
-    scores = weighted_sum(terms, weights).nan_to_num(neginf=-1e30).split(candidates.counts)
+    if set(weights) <= {"search"}:
+        # Fitted weights are a likelihood's. The search's only rank, and are too sharp until the n-gram counts once.
+        weights = {"search": 1 / max(1, candidates.weights.lm)}
     # Each utterance has the same random numbers, whatever else is in its batch.
-    draws = proposal.draw(candidates.encoded, DRAWS, [random.Random(0) for _ in scores])
-    texts = map(proposal.text, candidates.states)
-    return [
-        Readings(list(islice(texts, len(own))), own.softmax(0).numpy(), list(map(proposal.text, drawn)))
-        for own, drawn in zip(scores, draws, strict=True)
-    ]
+    draws = proposal.draw(candidates.encoded, DRAWS, [random.Random(0) for _ in candidates.batch.ids])
+    found = []
+    for samples, drawn in zip(candidates.samples(terms, weights, SAMPLES), draws, strict=True):
+        counts = Counter(samples)
+        posterior = np.array([*counts.values()]) / SAMPLES
+        found.append(Readings(list(map(proposal.text, counts)), posterior, list(map(proposal.text, drawn))))
+    return found
 
 
 def matched(items: Sequence[str], others: Sequence[str]) -> np.ndarray:

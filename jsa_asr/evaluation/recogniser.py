@@ -20,7 +20,7 @@ from jsa_asr.data.utterance import Utterance
 from jsa_asr.errors import UserError
 from jsa_asr.evaluation.confidence import readings
 from jsa_asr.evaluation.config import MODES, DecodeConfig, DecodingWeights, Mode
-from jsa_asr.evaluation.decoding import Candidates, decode
+from jsa_asr.evaluation.decoding import candidates_of, decode
 from jsa_asr.evaluation.transcript import Transcript, Word, joined
 from jsa_asr.evaluation.word_times import word_times
 from jsa_asr.models.batch import Batch
@@ -109,10 +109,10 @@ class Recogniser:
         return [Transcript("", (), self.models.proposal.text(state), np.nan, 0) for state in states]
 
     def _with_words(self, batch: Batch, mode: Mode) -> list[Transcript]:
-        models, config = self.models, self.config
+        models, searched = self.models, self.weights.searched_as(mode)
         encoded = models.proposal.encode(batch)
-        candidates = Candidates.search(models, batch, encoded, self.weights.search, config.beam, config.nbest)
-        rescoring = self.weights.rescoring.get(mode) or {"search": 1.0}
+        candidates = candidates_of(searched, models, batch, encoded, self.weights.search, self.config)
+        rescoring = self.weights.rescoring.get(searched, {})
         terms = candidates.terms(models, rescoring)
         states = models.proposal.greedy(encoded) if mode == "greedy" else candidates.best(terms, rescoring)
         texts = list(map(models.proposal.text, states))

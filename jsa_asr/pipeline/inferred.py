@@ -15,8 +15,8 @@ from jsa_asr.data.batching import by_length, entries
 from jsa_asr.data.tokenizer import Tokenizer
 from jsa_asr.data.utterance import Utterance, counted
 from jsa_asr.errors import UserError
+from jsa_asr.evaluation.candidates import Candidates
 from jsa_asr.evaluation.confidence import readings
-from jsa_asr.evaluation.decoding import Candidates
 from jsa_asr.layout import Layout
 from jsa_asr.models.batch import Batch
 from jsa_asr.models.bundle import build_proposal
@@ -93,7 +93,7 @@ def infer(layout: Layout, system: str = "jsa") -> Iterator[Inferred]:
             with torch.no_grad(), device.autocast():
                 encoded = models.proposal.encode(batch)
                 found = Candidates.search(models, batch, encoded, weights.search, decode.beam, decode.nbest)
-                others = readings(models, found, found.terms(models, ()), {"search": 1.0})
+                others = readings(models, found, found.terms(models, ()), {})
             for id, own in zip(batch.ids, others, strict=True):
                 yield Inferred(replace(utterances.pop(id), text=texts[id]), own.confidences(texts[id])[1])
     if utterances:

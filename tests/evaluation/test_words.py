@@ -40,4 +40,4 @@ def test_a_word_is_as_sure_as_the_other_readings_agree_with_it():
     assert overall == pytest.approx((agreed + rivalled + unheard) / 3)
     assert readings.confidences("zz")[1] == 0
     assert readings.confidences("")[1] == 0
-    assert Readings(["", "a"], np.array([0.9, 0.1]), [""]).confidences("")[1] == pytest.approx(0.9)
+    assert Readings(["", "a"], np.array([0.9, 0.1]), ["", "a"]).confidences("")[1] == pytest.approx(0.45)

@@ -13,6 +13,7 @@ import jsa_asr as package
 from jsa_asr.data import kaldi, pauses, pieces
 from jsa_asr.data.utterance import Utterance
 from jsa_asr.errors import UserError
+from jsa_asr.evaluation.confidence import matched
 from jsa_asr.evaluation.config import MODES
 
 
@@ -73,11 +74,12 @@ def test_words_lie_where_they_were_synthesised(smoke, model, clips):
     assert np.abs(errors).mean() < 0.05
 
 
-def test_noise_lowers_the_confidence(model, clips):
-    sounds = [soundfile.read(path)[0] for path, _ in clips[:10]]
-    noisy = [0.4 * sound + np.random.default_rng(0).normal(0, 0.15, len(sound)) for sound in sounds]
-    clean, drowned = (np.mean([t.confidence for t in model.transcribe(x, 16000)]) for x in (sounds, noisy))
-    assert drowned < clean - 0.1
+def test_wrong_words_are_less_confident(smoke):
+    truth = kaldi.read_text(smoke / "data/oracle/text")
+    transcripts = package.load(smoke, "supervised").transcribe([smoke / "data/unlabelled"])
+    right = np.concatenate([matched(t.text.split(), truth[t.id].split()) for t in transcripts])
+    confidences = np.array([word.confidence for t in transcripts for word in t.words])
+    assert confidences[right == 0].mean() < confidences[right == 1].mean() - 0.1
 
 
 def test_arrays_of_every_kind_give_the_files_transcript(model, clips):
