@@ -15,15 +15,21 @@ def export(saved: SavedModel, out: Path) -> None:
     if out.exists() and not (out.is_dir() and _holds_only_an_export(out)):
         raise UserError(f"{out}: holds files that no export wrote; choose a new or empty folder")
     recogniser = saved.load("cpu")
+    from jsa_asr.models.hub_prior import HubPrior
     from jsa_asr.models.weights import snapshot
 
     with files.replacing_folder(out) as folder:
-        recogniser.models.save(folder / saved_model.PARAMETERS, snapshot(recogniser.models))
+        models = recogniser.models
+        # A pretrained proposal goes back into the form that it came in, with all that it has learned.
+        ours = models.parts("prior", "channel") if models.proposal.export_pretrained(folder) else models
+        models.save(folder / saved_model.PARAMETERS, snapshot(ours))
+        if isinstance(models.prior, HubPrior):
+            models.prior.save(folder / saved_model.PRIOR)
         recogniser.extractor.frontend.save(folder / saved_model.FRONTEND)
         shutil.copyfile(saved.tokenizer, folder / saved_model.TOKENIZER)
         shutil.copyfile(saved.ngram, folder / saved_model.NGRAM)
         shutil.copyfile(saved.whitening, folder / saved_model.WHITENING)
-        record = saved.description.with_frontend(saved_model.FRONTEND).model_dump(mode="json")
+        record = saved.description.exported_to(Path()).model_dump(mode="json")
         record["model"]["ngram"]["arpa"] = None  # a path of the user's, and already part of the n-gram
         record["checksums"] = {name: files.checksum(folder / name) for name in _names(folder)}
         write_record(folder / DESCRIPTION, record)

@@ -27,6 +27,7 @@ NGRAM = "jsa_asr/ngram.safetensors"
 WHITENING = "jsa_asr/whitening.safetensors"
 PARAMETERS = "jsa_asr/model.safetensors"
 FRONTEND = "jsa_asr/frontend"
+PRIOR = "jsa_asr/prior"  # if it came from the hub
 
 _DEFAULT_SYSTEMS = ("jsa", "supervised", "pretrained")
 
@@ -42,9 +43,15 @@ class Description(Settings):
     mixed_precision: bool
     checksums: dict[str, str] = Field({})  # of an export's other files
 
-    def with_frontend(self, place: str) -> "Description":
-        frontend = self.model.frontend.model_copy(update={"model": place})
-        return self.model_copy(update={"model": self.model.model_copy(update={"frontend": frontend})})
+    def exported_to(self, folder: Path) -> "Description":
+        """Each pretrained part is read from the export. A pretrained proposal is the folder itself."""
+        model = self.model.model_dump()
+        for part, place in {"frontend": FRONTEND, "prior": PRIOR, "proposal": "."}.items():
+            if "model" in model[part]:
+                model[part]["model"] = str(folder / place)
+        if model["proposal"].get("train") == "lora":
+            model["proposal"]["train"] = "full"  # it has been merged
+        return self.model_copy(update={"model": ModelConfig(**model)})
 
 
 @dataclass(frozen=True)
@@ -109,7 +116,7 @@ def _exported(folder: Path, system: str | None) -> SavedModel:
             raise UserError(f"{folder / name}: is missing; copy the whole folder, or export the model again")
         if checksum(folder / name) != about.checksums.get(name):
             raise UserError(f"{folder / name}: is damaged (wrong checksum); copy it again, or export the model again")
-    about = about.with_frontend(str(folder.absolute() / FRONTEND))
+    about = about.exported_to(folder.absolute())
     return SavedModel(about, folder / TOKENIZER, folder / NGRAM, folder / WHITENING, [folder / PARAMETERS])
 
 

@@ -1,15 +1,21 @@
 """The pretrained proposals through every stage: tiny random models, on a little of the smoke corpus."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
+import soundfile
 import tiny_models
 import yaml
 
+import jsa_asr
 from jsa_asr.cli.run import run
+from jsa_asr.data.text import normalise
 from jsa_asr.errors import UserError
 from jsa_asr.pipeline import recipes
+from jsa_asr.pipeline.export import export
+from jsa_asr.pipeline.saved_model import find_model
 
 CONF = Path(__file__).parents[2] / "conf"
 TINY = """
@@ -26,6 +32,7 @@ jsa: {epochs: 2, finishing_steps: 0, validations: 1, beam: 3, nbest: 3, searches
 decode: {beam: 3, nbest: 3, searches: 1}
 run: {ngpu: 0}
 """
+FLOAT32 = "run.mixed_precision=false"  # as transformers runs
 LETTERS = ["Ġa", "ĠA", "Ġk", "."]  # with so few tokens, a random Whisper ends its sentences
 
 
@@ -41,14 +48,37 @@ def latents(folder):
     return (folder / "exp" / "jsa" / "latents.txt").read_text().splitlines()
 
 
+def check_export(folder, *pretrained):
+    """It stands alone, and both we and transformers get from it what the experiment gave."""
+    from transformers import pipeline
+
+    audio = [soundfile.read(path, dtype="float32")[0] for path in (folder / "exp/data/source").glob("test*.wav")]
+    trained = jsa_asr.load(folder / "exp", "supervised", "cpu")
+    expected, greedy = trained.transcribe(audio, 16000), trained.transcribe(audio, 16000, mode="greedy", words=False)
+    export(find_model(folder / "exp", "supervised"), folder / "written")
+    for gone in (folder / "exp", *pretrained):
+        shutil.rmtree(gone)
+    moved = (folder / "written").rename(folder / "moved")
+    found = jsa_asr.load(moved, device="cpu").transcribe(audio, 16000)
+    theirs = pipeline("automatic-speech-recognition", model=str(moved), device="cpu")
+    assert any(one.text for one in expected)
+    for one, other in zip(expected, found, strict=True):
+        assert other.text == one.text
+        assert other.confidence == pytest.approx(one.confidence, abs=1e-3)
+    for samples, one in zip(audio, greedy, strict=True):
+        text = normalise(theirs(samples)["text"])
+        assert text == one.text or (len(one.text) > 12 and text.startswith(one.text))  # we cut loops short
+
+
 def test_whisper_with_transcripts_and_a_hub_prior(tmp_path):
     letters = [*"aoeimnks", "Ġ", "Ġa", "Ġk", "an"]
     model, prior = tiny_models.whisper(tmp_path / "whisper", letters), tiny_models.language_model(tmp_path / "lm")
     systems = run_tiny(
-        tmp_path, model, f"model.prior.model={prior}", "compare=[pseudo_label]", blocks=["priors/hub.yaml"]
+        tmp_path, model, f"model.prior.model={prior}", "compare=[pseudo_label]", FLOAT32, blocks=["priors/hub.yaml"]
     )
     assert systems == ["pretrained", "supervised", "pseudo_label", "jsa"]
     assert len(latents(tmp_path)) == 5
+    check_export(tmp_path, model, prior)
 
 
 @pytest.mark.parametrize("without", ["[labelled]", "[labelled,dev]"])
@@ -63,8 +93,9 @@ def test_whisper_with_no_transcripts(tmp_path, capsys, without):
 
 def test_wav2vec2_with_transcripts(tmp_path):
     model, blocks = tiny_models.wav2vec2(tmp_path / "model"), ["frontends/wav2vec2.yaml", "proposals/wav2vec2.yaml"]
-    assert run_tiny(tmp_path, model, recipe="custom", blocks=blocks) == ["supervised", "jsa"]
+    assert run_tiny(tmp_path, model, FLOAT32, recipe="custom", blocks=blocks) == ["supervised", "jsa"]
     assert len(latents(tmp_path)) == 5
+    check_export(tmp_path, model)
 
 
 def test_wav2vec2_with_no_transcripts_is_refused(tmp_path):
