@@ -18,6 +18,7 @@ from jsa_asr.jsa import State
 from jsa_asr.models.batch import Batch, pad_tokens, slots, within
 from jsa_asr.models.config import ChannelConfig
 from jsa_asr.models.lattice import log_sum_alignments
+from jsa_asr.models.linear import Linear
 from jsa_asr.models.text_encoder import TextEncoder
 
 
@@ -30,7 +31,7 @@ class Channel(nn.Module):
         self.token_states = nn.Parameter(torch.randn(vocabulary, size) * 0.02)
         self.silence = nn.Parameter(torch.randn(config.silence_gaussians * (width + 1) + 1) * 0.02)
         self.encoder = TextEncoder(vocabulary, config, causal=False)
-        self.correction = nn.Linear(config.width, size, bias=False)
+        self.correction = Linear(config.width, size, bias=False)
         nn.init.zeros_(self.correction.weight)
         # The Cholesky factor of the precision.
         self.log_diagonal = nn.Parameter(torch.zeros(width))

@@ -36,7 +36,7 @@ class HybridConfig(Settings):
     kind: Literal["hybrid"] = "hybrid"
     width: PositiveInt = Field(192, description="Of the convolutional encoder.")
     layers: PositiveInt = Field(3, description="Residual convolutions.")
-    kernel: PositiveInt = Field(3, description="Frames that each convolution sees.")
+    kernel: Literal[1, 3, 5, 7, 9] = Field(3, description="Frames that each convolution sees.")
     decoder_width: int = Field(128, gt=0, multiple_of=32, description="Of the attention decoder, 32 a head.")
     decoder_layers: PositiveInt = Field(1, description="Of the attention decoder.")
     ctc_share: float = Field(0.8, ge=0, le=1, description="Of the loss; the attention decoder has the rest.")

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from jsa_asr.models.batch import within
+from jsa_asr.models.lattice_cpu import LogSumAlignments
 
 
 def log_sum_alignments(
@@ -20,12 +21,15 @@ def log_sum_alignments(
     scores: [utterances, frames, classes], float32. labels: [candidates, tokens], the class of each token, padded.
     With `ctc`, the scores are log-probabilities and equal neighbours need a blank between them.
     """
-    if scores.device.type == "cpu" and not scores.requires_grad:
-        from jsa_asr.models.lattice_cpu import forward_algorithm
+    if scores.device.type == "cpu":
+        return LogSumAlignments.apply(scores, frames, np.array(rows), labels, lengths, ctc)
+    return by_ctc_loss(scores, frames, rows, labels, lengths, ctc=ctc)
 
-        sums = forward_algorithm(scores.contiguous().numpy(), frames.numpy(), np.asarray(rows), labels, lengths, ctc)
-        return torch.from_numpy(sums)
 
+def by_ctc_loss(
+    scores: Tensor, frames: Tensor, rows: Sequence[int], labels: np.ndarray, lengths: np.ndarray, *, ctc: bool
+) -> Tensor:
+    """The same through torch's kernel, which is the fast way on a GPU."""
     device = scores.device
     frames, targets, sizes = frames[list(rows)], torch.from_numpy(labels), torch.from_numpy(lengths)
     scores = scores.index_select(0, torch.tensor(rows).to(device, non_blocking=True))

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from jsa_asr.jsa import State
 from jsa_asr.models.batch import pad_tokens, within
 from jsa_asr.models.config import PriorConfig
+from jsa_asr.models.linear import Linear
 from jsa_asr.models.text_encoder import TextEncoder
 from jsa_asr.search.ngram import Ngram
 
@@ -17,7 +18,7 @@ class TransformerLm(nn.Module):
     def __init__(self, vocabulary: int, config: PriorConfig) -> None:
         super().__init__()
         self.encoder = TextEncoder(vocabulary, config, causal=True)
-        self.predict = nn.Linear(config.width, vocabulary)
+        self.predict = Linear(config.width, vocabulary)
 
     def forward(self, tokens: np.ndarray, lengths: np.ndarray) -> Tensor:
         """log p of each of `pad_tokens`' tokens, the closing boundary included; 0 beyond it."""

@@ -10,20 +10,21 @@ from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor, nn
 
 from jsa_asr.models.config import TextEncoderConfig
+from jsa_asr.models.linear import Linear
 
 _NOTHING = -1  # beyond either end of the text
 
 
 def feed_forward(width: int) -> nn.Module:
-    return nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width), nn.ReLU(), nn.Linear(3 * width, width))
+    return nn.Sequential(nn.LayerNorm(width), Linear(width, 3 * width), nn.ReLU(), Linear(3 * width, width))
 
 
 class _Layer(nn.Module):
     def __init__(self, width: int, heads: int, before: int, after: int) -> None:
         super().__init__()
         self.heads, self.centre = heads, before
-        self.project = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
-        self.combine = nn.Linear(width, width)
+        self.project = nn.Sequential(nn.LayerNorm(width), Linear(width, 3 * width))
+        self.combine = Linear(width, width)
         self.feed_forward = feed_forward(width)
         # Each head starts out attending to its own distance.
         places = torch.arange(before + 1.0 + after)

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from jsa_asr.models.batch import pad_tokens
-from jsa_asr.models.lattice import log_sum_alignments
+from jsa_asr.models.lattice import by_ctc_loss, log_sum_alignments
 
 LABELS = [(), (1,), (2, 2), (1, 2, 1), (2, 2, 2), (1, 2, 1, 2, 1), (1,) * 6]
 FRAMES = torch.tensor([5, 3])
@@ -23,7 +23,8 @@ def brute_force(scores, labels, ctc):
 
 
 @pytest.mark.parametrize("ctc", [False, True])
-def test_value_and_gradient_equal_brute_force(ctc):
+@pytest.mark.parametrize("log_sum", [log_sum_alignments, by_ctc_loss])
+def test_value_and_gradient_equal_brute_force(log_sum, ctc):
     logits = (3 * torch.randn(2, 5, 3, generator=torch.Generator().manual_seed(0))).requires_grad_()
     scores = logits.log_softmax(2) if ctc else logits
     rows, texts = zip(*product(range(2), LABELS), strict=True)
@@ -33,11 +34,9 @@ def test_value_and_gradient_equal_brute_force(ctc):
     possible = expected.isfinite()
     assert 0 < possible.sum() < len(possible)
 
-    for given in (scores, scores.detach()):  # the differentiable sum, and the CPU's scoring kernel
-        torch.testing.assert_close(
-            log_sum_alignments(given, FRAMES, rows, *pad_tokens(texts), ctc=ctc), expected, atol=1e-4, rtol=0
-        )
-    sums = log_sum_alignments(scores, FRAMES, rows, *pad_tokens(texts), ctc=ctc)
+    sums = log_sum(scores, FRAMES, rows, *pad_tokens(texts), ctc=ctc)
+    torch.testing.assert_close(sums, expected, atol=1e-4, rtol=0)
+    assert torch.equal(log_sum(scores.detach(), FRAMES, rows, *pad_tokens(texts), ctc=ctc), sums)
     weights = torch.linspace(0.5, 2, int(possible.sum()))
     ours, theirs = (torch.autograd.grad(x[possible] @ weights, logits, retain_graph=True)[0] for x in (sums, expected))
     torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=0)
@@ -45,10 +44,13 @@ def test_value_and_gradient_equal_brute_force(ctc):
 
 @pytest.mark.parametrize("ctc", [False, True])
 @pytest.mark.parametrize("spread", [0.1, 30])
-def test_the_scoring_kernel_holds_on_long_utterances(ctc, spread):
+def test_the_cpu_kernel_holds_on_long_utterances(ctc, spread):
     rng = np.random.default_rng(0)
     scores = torch.from_numpy(spread * rng.standard_normal((1, 700, 40), np.float32)).log_softmax(2)
     labels = pad_tokens([tuple(rng.integers(1, 40, size)) for size in (15, 16, 17, 200)])
     arguments = (torch.tensor([700]), [0] * 4, *labels)
-    exact = log_sum_alignments(scores.double().requires_grad_(), *arguments, ctc=ctc)
-    torch.testing.assert_close(log_sum_alignments(scores, *arguments, ctc=ctc).double(), exact, atol=0.01, rtol=1e-5)
+    logits = scores.requires_grad_()
+    exact = by_ctc_loss(logits.double().log_softmax(2), *arguments, ctc=ctc)
+    sums = log_sum_alignments(logits.log_softmax(2), *arguments, ctc=ctc)
+    torch.testing.assert_close(sums.double(), exact, atol=0.01, rtol=1e-5)
+    torch.testing.assert_close(*(torch.autograd.grad(x.sum(), logits)[0] for x in (sums, exact)), atol=5e-3, rtol=0)

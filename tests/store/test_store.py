@@ -66,7 +66,7 @@ def test_another_tokenizer_and_a_newer_format_are_refused(tmp_path):
     with pytest.raises(UserError, match="another tokenizer"):
         LatentStore(tmp_path, manifest, "other tokens")
     (tmp_path / manifest).write_text(json.dumps(json.loads((tmp_path / manifest).read_text()) | {"format": 99}))
-    with pytest.raises(UserError, match="format 99.*upgrade"):
+    with pytest.raises(UserError, match=r"format 99.*upgrade"):
         LatentStore(tmp_path, manifest)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,6 +12,7 @@ from torch.nn.functional import scaled_dot_product_attention
 from jsa_asr.data.tokenizer import BOUNDARY
 from jsa_asr.jsa import State
 from jsa_asr.models.batch import pad_tokens, slots, within
+from jsa_asr.models.linear import Linear
 from jsa_asr.models.noise import Noise
 from jsa_asr.models.text_encoder import feed_forward
 
@@ -21,6 +23,14 @@ _FRAMES_PER_TOKEN = 4  # a token's position is coded like that of the frame wher
 def _heads(x: Tensor) -> Tensor:
     """[rows, steps, width] to [rows, heads, steps, head width]."""
     return x.unflatten(2, (-1, _HEAD_WIDTH)).transpose(1, 2)
+
+
+def _attend(queries: Tensor, keys: Tensor, values: Tensor, **masking: Any) -> Tensor:
+    """On a CPU, attention this small is several times faster in float32."""
+    if queries.device.type != "cpu":
+        return scaled_dot_product_attention(queries, keys, values, **masking)
+    with torch.autocast("cpu", enabled=False):
+        return scaled_dot_product_attention(queries.float(), keys.float(), values.float(), **masking)
 
 
 def _positions(steps: Tensor, width: int) -> Tensor:
@@ -37,11 +47,11 @@ class Memory:
 class _Layer(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.own = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
-        self.combine_own = nn.Linear(width, width)
-        self.query = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width))
-        self.remember = nn.Linear(width, 2 * width)
-        self.combine_speech = nn.Linear(width, width)
+        self.own = nn.Sequential(nn.LayerNorm(width), Linear(width, 3 * width))
+        self.combine_own = Linear(width, width)
+        self.query = nn.Sequential(nn.LayerNorm(width), Linear(width, width))
+        self.remember = Linear(width, 2 * width)
+        self.combine_speech = Linear(width, width)
         self.feed_forward = feed_forward(width)
 
     def forward(
@@ -53,10 +63,10 @@ class _Layer(nn.Module):
         if past is not None:
             seen = torch.cat([past, seen], 2)
         keys, values = seen.chunk(2, 1)
-        attended = scaled_dot_product_attention(queries, keys, values, is_causal=past is None)
+        attended = _attend(queries, keys, values, is_causal=past is None)
         x = x + self.combine_own(attended.transpose(1, 2).flatten(2))
         queries = _heads(self.query(x).reshape(len(real), -1, x.shape[2]))
-        attended = scaled_dot_product_attention(queries, speech[0], speech[1], attn_mask=real)
+        attended = _attend(queries, speech[0], speech[1], attn_mask=real)
         x = x + self.combine_speech(attended.transpose(1, 2).reshape(x.shape))
         return x + self.feed_forward(x), seen
 
@@ -65,10 +75,10 @@ class AttentionDecoder(nn.Module):
     def __init__(self, vocabulary: int, encoder_width: int, width: int, layers: int, dropout: float) -> None:
         super().__init__()
         self.dropout = dropout
-        self.bridge = nn.Linear(encoder_width, width)
+        self.bridge = Linear(encoder_width, width)
         self.embedding = nn.Embedding(vocabulary, width)
         self.layers = nn.ModuleList(_Layer(width) for _ in range(layers))
-        self.predict = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, vocabulary))
+        self.predict = nn.Sequential(nn.LayerNorm(width), Linear(width, vocabulary))
 
     def remember(self, encoded: Tensor, frames: Tensor) -> Memory:
         x = self.bridge(encoded)

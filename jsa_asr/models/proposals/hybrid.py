@@ -13,6 +13,7 @@ from jsa_asr.data.tokenizer import Tokenizer
 from jsa_asr.jsa import State
 from jsa_asr.models.batch import Batch, within
 from jsa_asr.models.config import HybridConfig
+from jsa_asr.models.linear import Linear
 from jsa_asr.models.noise import Noise
 from jsa_asr.models.proposals.attention import AttentionDecoder, Memory, Stepper
 from jsa_asr.models.proposals.base import Proposal
@@ -30,10 +31,11 @@ class _Encoder(nn.Module):
     def __init__(self, features: int, config: HybridConfig) -> None:
         super().__init__()
         self.dropout = config.dropout
-        self.project = nn.Linear(features, config.width)
+        self.project = Linear(features, config.width)
         self.norms = nn.ModuleList(nn.LayerNorm(config.width) for _ in range(config.layers))
         self.convolutions = nn.ModuleList(
-            nn.Conv2d(config.width, config.width, (1, config.kernel), padding="same") for _ in range(config.layers)
+            nn.Conv2d(config.width, config.width, (1, config.kernel), padding=(0, config.kernel // 2))
+            for _ in range(config.layers)
         )
         self.norm = nn.LayerNorm(config.width)
 
@@ -76,7 +78,7 @@ class HybridProposal(Proposal[HybridOutput]):
         super().__init__(tokenizer)
         self.config = config
         self.encoder = _Encoder(features, config)
-        self.ctc_head = nn.Linear(config.width, tokenizer.size)
+        self.ctc_head = Linear(config.width, tokenizer.size)
         self.decoder = AttentionDecoder(
             tokenizer.size, config.width, config.decoder_width, config.decoder_layers, config.dropout
         )
