@@ -76,7 +76,7 @@ def chain_of(layout: Layout, system: str, id: str) -> dict[str, Any]:
 
 
 def infer(layout: Layout, system: str = "jsa") -> Iterator[Inferred]:
-    """Each started chain's state. Stage 2's models judge it, since later ones have learnt it by heart."""
+    """Each started chain's state. Stage 2's proposal judges it, which has not been trained on it."""
     config = load_config(layout.config)
     generation = committed(layout, system)
     device = Device.choose(config.run.ngpu != 0, config.run.mixed_precision)
