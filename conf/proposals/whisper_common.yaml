@@ -21,4 +21,4 @@ decode:
   beam: 8
   nbest: 8
   searches: 4
-  weights: {lm: 0.35, token: 0.45, word: 0, unigram: 0}
+  weights: {lm: 0.35, token: 0.42, word: 0, unigram: 0}

@@ -46,7 +46,7 @@ def encode(proposal, waveform=WAVEFORM):
 )
 @torch.no_grad()
 def test_score_and_loss_are_those_of_transformers_with_the_end_token(tmp_path, language, model, prefix):
-    proposal = build(tmp_path, language, {"dropout": 0}, **model)
+    proposal = build(tmp_path, language, **model)
     states, expected = [proposal.tokens(text) for text in ("an ak", "an", "", "an a")], []
     features = proposal.processor(WAVEFORM, sampling_rate=16000, return_tensors="pt").input_features
     for state in states:

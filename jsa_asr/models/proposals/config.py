@@ -30,9 +30,8 @@ class WhisperConfig(Settings):
     tokens_per_second: PositiveFloat | None = Field(
         None, description="The most that a transcript has. Default: 15, or 45 in scripts that Whisper spells in bytes."
     )
-    dropout: Share = Field(0.1, description="In the decoder.")
     masking: MaskingConfig = Field(
-        MaskingConfig(), description="Of the spectrogram, or of the encoder's output where that is cached."
+        MaskingConfig(), description="Of the spectrogram. Cached encoder output has only its frames masked."
     )
 
 

@@ -4,9 +4,7 @@ import copy
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -150,7 +148,8 @@ class WhisperProposal(Proposal[WhisperOutput]):
     def encode(self, batch: Batch, noise: Noise | None = None) -> WhisperOutput:
         if self._caches_encoder:
             hidden = torch.stack([in_working_type(torch.from_numpy(x).to(self.model.device)) for x in batch.inputs])
-            hidden = masked(hidden, noise, self.config.masking) if noise else hidden
+            if noise:  # the decoder cannot do without some of these channels
+                hidden = masked(hidden, noise, self.config.masking.model_copy(update={"channels": 0}))
         else:
             hidden = self._listen(list(map(from_pcm, batch.inputs)), noise)
         return WhisperOutput(hidden, list(map(self._cap, batch.frames.tolist())))
@@ -173,8 +172,9 @@ class WhisperProposal(Proposal[WhisperOutput]):
             return state[:-1] if self.vocabulary.is_whole(state[:-1]) else None
         return (*state, self.vocabulary.end) if len(state) < cap and self.vocabulary.is_whole(state) else None
 
-    def _score(self, encoded: WhisperOutput, rows: Sequence[int], targets: list[State | None], **how: Any) -> Tensor:
-        scores = self._decoder(encoded).score(rows, [target or (self.vocabulary.end,) for target in targets], **how)
+    def _score(self, encoded: WhisperOutput, rows: Sequence[int], targets: list[State | None]) -> Tensor:
+        recompute = self.config.gradient_checkpointing and torch.is_grad_enabled()
+        scores = self._decoder(encoded).score(rows, [target or (self.vocabulary.end,) for target in targets], recompute)
         impossible = torch.tensor([target is None for target in targets]).to(scores.device, non_blocking=True)
         return scores.masked_fill(impossible, -torch.inf)
 
@@ -186,8 +186,7 @@ class WhisperProposal(Proposal[WhisperOutput]):
         """A state that was cut off is most likely a loop, so nothing is learned from it."""
         pairs = zip(states, encoded.caps, strict=True)
         targets = [self._target(state, cap) if len(state) < cap else None for state, cap in pairs]
-        dropout, recompute = partial(noise.dropout, share=self.config.dropout), self.config.gradient_checkpointing
-        return -self._score(encoded, range(len(states)), targets, dropout=dropout, recompute=recompute)
+        return -self._score(encoded, range(len(states)), targets)
 
     @torch.no_grad()
     def draw(self, encoded: WhisperOutput, count: int, rngs: Sequence[random.Random]) -> list[list[State]]:

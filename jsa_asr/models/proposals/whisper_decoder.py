@@ -2,6 +2,7 @@
 
 The weights are those of the transformers model. They are gathered once for a batch, in the type to compute in and
 with LoRA's update added, so that a step casts nothing and costs the same however the model is trained.
+There is no dropout: Whisper was trained without it, and a little ruins its predictions.
 """
 
 from collections.abc import Callable, Sequence
@@ -51,27 +52,23 @@ class _Layer:
         return self._heads(self.keys_values(hidden)).chunk(2, 1)
 
     def __call__(
-        self, x: Tensor, speech: Sequence[Tensor], visible: Tensor | None, past: Tensor | None, kept: Tensor | None
+        self, x: Tensor, speech: Sequence[Tensor], visible: Tensor | None, past: Tensor | None
     ) -> tuple[Tensor, Tensor]:
-        """x: [utterances × slots, steps, width]. `kept` is a dropout mask. Also returns the next call's `past`."""
-
-        def add(x: Tensor, update: Tensor) -> Tensor:
-            return x + (update if kept is None else update * kept)
-
+        """x: [utterances × slots, steps, width]. Also returns the keys and values so far, the next call's `past`."""
         own = self._heads(self.own(self.norms[0](x)))
         queries, seen = own.tensor_split([own.shape[1] // 3], 1)
         if past is not None:
             seen = torch.cat([past, seen], 2)
         keys, values = seen.chunk(2, 1)
         attended = scaled_dot_product_attention(queries, keys, values, attn_mask=visible)
-        x = add(x, self.combine_own(attended.transpose(1, 2).flatten(2)))
+        x = x + self.combine_own(attended.transpose(1, 2).flatten(2))
         queries = self._heads(self.query(self.norms[1](x)).reshape(len(speech[0]), -1, x.shape[2]))
         attended = scaled_dot_product_attention(queries, speech[0], speech[1])
-        x = add(x, self.combine_speech(attended.transpose(1, 2).reshape(x.shape)))
-        return add(x, self.contract(gelu(self.expand(self.norms[2](x))))), seen
+        x = x + self.combine_speech(attended.transpose(1, 2).reshape(x.shape))
+        return x + self.contract(gelu(self.expand(self.norms[2](x)))), seen
 
-    def teacher_forced(self, x: Tensor, hidden: Tensor, visible: Tensor, kept: Tensor | None) -> Tensor:
-        return self(x, self.remember(hidden), visible, None, kept)[0]
+    def teacher_forced(self, x: Tensor, hidden: Tensor, visible: Tensor) -> Tensor:
+        return self(x, self.remember(hidden), visible, None)[0]
 
 
 class _Trees(NamedTuple):
@@ -121,25 +118,18 @@ class WhisperDecoder:
         self.speech = self.speech or [[x.contiguous() for x in layer.remember(self.hidden)] for layer in self.layers]
         return Stepper(self, self.vocabulary.end)
 
-    def score(
-        self,
-        rows: Sequence[int],
-        targets: Sequence[State],
-        dropout: Callable[[Tensor], Tensor] | None = None,
-        recompute: bool = False,
-    ) -> Tensor:
+    def score(self, rows: Sequence[int], targets: Sequence[State], recompute: bool) -> Tensor:
         """[candidates]: the log-probability of the non-empty token sequence targets[i] for utterance rows[i]."""
         trees = _Trees.grow(len(self.hidden), self.vocabulary.prefix, rows, targets)
         tokens, depths, visible = map(self._tensor, (trees.tokens, trees.depths, trees.visible))
         x = self.decoder.embed_tokens(tokens) + self.decoder.embed_positions.weight[depths]
         for number, layer in enumerate(self.layers):
-            kept = dropout(torch.ones_like(x)) if dropout else None  # drawn here, to be the same when recomputed
             if self.speech:
-                x = layer(x, self.speech[number], visible, None, kept)[0]
+                x = layer(x, self.speech[number], visible, None)[0]
             elif recompute:
-                x = checkpoint(layer.teacher_forced, x, self.hidden, visible, kept, use_reentrant=False)
+                x = checkpoint(layer.teacher_forced, x, self.hidden, visible, use_reentrant=False)
             else:
-                x = layer.teacher_forced(x, self.hidden, visible, kept)
+                x = layer.teacher_forced(x, self.hidden, visible)
         return self._sum_along(trees.paths, targets, x.flatten(0, 1))
 
     def _sum_along(self, paths: Sequence[np.ndarray], targets: Sequence[State], x: Tensor) -> Tensor:
@@ -184,5 +174,5 @@ class Stepper:
         start, self.position = self.position, self.position + tokens.shape[1]
         x = whisper.decoder.embed_tokens(tokens) + whisper.decoder.embed_positions.weight[start : self.position]
         for number, layer in enumerate(whisper.layers):
-            x, self.past[number] = layer(x, whisper.speech[number], visible, self.past[number], None)
+            x, self.past[number] = layer(x, whisper.speech[number], visible, self.past[number])
         return whisper.predict(x[:, -1]).unflatten(0, (utterances, -1))
