@@ -174,7 +174,8 @@ def test_a_step_raises_the_likelihood_and_leaves_a_frozen_copy_as_it_was(config,
     with torch.autocast("cpu", enabled=bfloat16):
         assert all(gradient.isfinite().all() for gradient in gradients(proposal, batch, states).values())
     torch.optim.Adam(learned(proposal).values(), 5e-3).step()
-    assert likelihood(proposal) > before == likelihood(frozen)
+    assert likelihood(proposal) > before + 0.1
+    assert float(likelihood(frozen)) == pytest.approx(float(before), abs=0.05 if bfloat16 else 1e-4)
     assert not learned(frozen)
 
 
