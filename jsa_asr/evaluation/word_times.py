@@ -10,6 +10,7 @@ from jsa_asr.models.bundle import Models
 from jsa_asr.settings import FRAMES_PER_SECOND
 
 _ROUNDING = 0.01  # occupancy below this may be rounding error, which far from a token would drag its centre
+_LONGEST_AT_AN_END = 3  # times the median token
 
 
 def word_times(models: Models, batch: Batch, texts: Sequence[str]) -> list[np.ndarray]:
@@ -32,6 +33,10 @@ def token_edges(occupancy: np.ndarray) -> np.ndarray:
     else:  # more tokens than frames: there is no alignment
         centres, lengths = (np.arange(tokens) + 0.5) * frames / tokens, np.full(tokens, frames / tokens)
     edges = centres[:, None] + lengths[:, None] * [-0.5, 0.5]
+    if tokens:
+        # The channel learns that silence surrounds a sentence, and lets its first and last tokens stand for it.
+        longest = _LONGEST_AT_AN_END * np.median(lengths)
+        edges[0, 0], edges[-1, 1] = max(edges[0, 0], edges[0, 1] - longest), min(edges[-1, 1], edges[-1, 0] + longest)
     return np.maximum.accumulate(edges.ravel()).clip(0, frames).reshape(-1, 2)
 
 

@@ -18,6 +18,11 @@ def test_a_token_lasts_its_expected_length_about_its_expected_centre():
     assert token_edges(occupancy) == pytest.approx(np.array([[2, 4], [6.5, 9.5]]))
 
 
+def test_the_first_and_last_tokens_do_not_take_in_the_silence_around_them():
+    occupancy = np.eye(5).repeat([50, 2, 2, 2, 50], 0)
+    assert token_edges(occupancy)[[0, -1]].tolist() == [[44, 50], [56, 62]]
+
+
 def test_a_text_that_cannot_be_aligned_is_spread_evenly():
     assert token_edges(np.zeros((2, 4))).tolist() == [[0, 0.5], [0.5, 1], [1, 1.5], [1.5, 2]]
 
