@@ -12,14 +12,14 @@ MODES: tuple[Mode, ...] = get_args(Mode)
 
 
 class DecodeConfig(Settings):
-    beam: PositiveInt = Field(48, description="Hypotheses that the search keeps.")
-    nbest: PositiveInt = Field(16, description="Hypotheses that are rescored.")
-    piece_frames: NonNegativeInt = Field(70, description="`joint` rescores pieces of about this length; 0 for whole.")
-    searches: PositiveInt = Field(30, description="Searches of dev spent on tuning each system's weights.")
+    beam: PositiveInt = Field(128, description="Hypotheses that the search keeps.")
+    nbest: PositiveInt = Field(24, description="Hypotheses that are rescored.")
+    piece_frames: NonNegativeInt = Field(150, description="`joint` rescores pieces of about this length; 0 for whole.")
+    searches: PositiveInt = Field(20, description="Searches of dev spent on tuning each system's weights.")
     batch_seconds: PositiveInt = Field(120, description="Audio in a batch, padding included.")
     dev_minutes: PositiveInt = Field(30, description="The most dev audio on which anything is tuned.")
     weights: SearchWeights = Field(
-        SearchWeights(lm=1.3, token=2.2, unigram=0.5),
+        SearchWeights(lm=1.5, token=2.8, unigram=0.9),
         description="Where tuning starts; with no dev set, the weights used.",
     )
 

@@ -21,7 +21,7 @@ class FrontendConfig(Settings):
 
 
 class AugmentationConfig(Settings):
-    noise: float = Field(0.7, ge=0, description="Standard deviation of the noise added to whitened features.")
+    noise: float = Field(0.5, ge=0, description="Standard deviation of the noise added to whitened features.")
     frames: Share = Field(0.15, description="Share of frames masked.")
     span: PositiveInt = Field(2, description="Frames in each mask.")
     channels: Share = Field(0.15, description="Share of channels masked.")
@@ -42,7 +42,7 @@ class HybridConfig(Settings):
     ctc_share: float = Field(0.8, ge=0, le=1, description="Of the loss; the attention decoder has the rest.")
     search: Literal["ctc", "attention"] = Field("ctc", description="The head that searches; the other rescores.")
     tail: Literal["ctc", "attention", "mixture"] = Field("ctc", description="The density q that draws and scores.")
-    dropout: Share = Field(0.25, description="In the encoder and the decoder.")
+    dropout: Share = Field(0.15, description="In the encoder and the decoder.")
     augmentation: AugmentationConfig = AugmentationConfig()
 
     @model_validator(mode="after")

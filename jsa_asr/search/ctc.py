@@ -18,7 +18,7 @@ from jsa_asr.search.ngram import BOUNDARY, UNKNOWN, Ngram, advance
 MARGIN = 1e-13  # a new prefix this far (30 nats) under the best is dropped even if the beam has room
 MAX_TOKENS = 64  # tried per frame
 LOG_PROB_FLOOR = -80.0  # float32 holds its exponential
-CACHE_SIZE = 4096  # n-gram look-ups; a power of 2
+CACHE_SIZE = 8192  # n-gram look-ups; a power of 2
 
 # A node of the tree of prefixes. `gain` is the factor of its last token; `slot` is its place in the beam, or -1.
 PREFIX = np.dtype(
@@ -101,6 +101,7 @@ def _search(
     """The tree of prefixes, the last frame's beam, and the log of the factor taken out of its masses."""
     tree, cache = np.empty(len(probs) * beam + 1, PREFIX), np.zeros(CACHE_SIZE, LOOKUP)
     old, new = np.zeros(beam, SLOT), np.zeros(beam, SLOT)
+    heap = np.arange(beam)  # of a full beam's slots, the lightest first
     tokens = np.empty(MAX_TOKENS + 1, np.int64)
     max_gain = 0.0
     for value in bonus:
@@ -115,8 +116,9 @@ def _search(
         frame, scale = probs[t], 1 / best
         log_scale += np.log(best)
         best = _stay(tree, old, new, size, frame, scale, separator)
-        filled, worst = size, _worst(new, size)
-        floor = new[worst].total if filled == beam else best * MARGIN
+        filled, floor = size, best * MARGIN
+        if filled == beam:
+            floor = _heapify(new, heap)
 
         for rank in range(_likely_tokens(frame, floor / max_gain, tokens)):
             token = tokens[rank]
@@ -135,12 +137,13 @@ def _search(
                 child = _child(tree, prefix, token)
                 if child >= 0 and tree[child].slot >= 0:
                     continue  # `_stay` has added this mass
-                slot = new[filled if filled < beam else worst]
+                slot = new[filled if filled < beam else heap[0]]
                 slot.prefix, slot.token, slot.blank, slot.total = prefix, token, 0.0, mass
-                best, filled = max(best, mass), min(filled + 1, beam)
+                best = max(best, mass)
                 if filled == beam:
-                    worst = _worst(new, beam)
-                    floor = new[worst].total
+                    floor = _sift_down(new, heap, 0)
+                elif (filled := filled + 1) == beam:
+                    floor = _heapify(new, heap)
 
         for i in range(size):
             tree[old[i].prefix].slot = -1
@@ -219,12 +222,25 @@ def _child(tree: np.ndarray, prefix: int, token: int) -> int:
 
 
 @njit(cache=True, nogil=True)
-def _worst(slots: np.ndarray, size: int) -> int:
-    worst, least = 0, np.inf
-    for i in range(size):
-        if slots[i].total < least:
-            worst, least = i, slots[i].total
-    return worst
+def _heapify(slots: np.ndarray, heap: np.ndarray) -> float:
+    """Order the heap, and return the least mass. The last frame's order is nearly right."""
+    for place in range(len(heap) // 2, 0, -1):
+        _sift_down(slots, heap, place)
+    return _sift_down(slots, heap, 0)
+
+
+@njit(cache=True, nogil=True)
+def _sift_down(slots: np.ndarray, heap: np.ndarray, place: int) -> float:
+    moving = heap[place]
+    while 2 * place + 1 < len(heap):
+        child = 2 * place + 1
+        if child + 1 < len(heap) and slots[heap[child + 1]].total < slots[heap[child]].total:
+            child += 1
+        if slots[heap[child]].total >= slots[moving].total:
+            break
+        heap[place], place = heap[child], child
+    heap[place] = moving
+    return slots[heap[0]].total
 
 
 @njit(cache=True, nogil=True)

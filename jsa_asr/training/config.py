@@ -27,7 +27,7 @@ class PriorTraining(StepConfig):
 
 
 class LoopConfig(StepConfig):
-    epochs: NonNegativeInt = Field(6, description="Passes over the speech.")
+    epochs: NonNegativeInt = Field(10, description="Passes over the speech.")
     min_steps: NonNegativeInt = Field(0, description="On little speech, epochs are added to reach this many updates.")
     batch_seconds: PositiveFloat = Field(60, description="Audio in a batch, over all ranks, padding included.")
     accumulate: PositiveInt = Field(1, description="Parts in which each rank computes its share of a batch.")
@@ -35,10 +35,10 @@ class LoopConfig(StepConfig):
         40, description="The most times that dev is decoded, evenly spread over the epochs."
     )
     window: PositiveInt = Field(8, description="Shards whose utterances are shuffled together.")
-    beam: PositiveInt = Field(48, description="Of searches during training.")
-    nbest: PositiveInt = Field(16, description="Length of their n-best lists.")
-    piece_frames: NonNegativeInt = Field(70, description="CTC searches pieces of about this length; 0 for whole.")
-    searches: PositiveInt = Field(5, description="Searches of dev at each validation, to retune the search's weights.")
+    beam: PositiveInt = Field(128, description="Of searches during training.")
+    nbest: PositiveInt = Field(24, description="Length of their n-best lists.")
+    piece_frames: NonNegativeInt = Field(150, description="CTC searches pieces of about this length; 0 for whole.")
+    searches: PositiveInt = Field(4, description="Searches of dev at each validation, to retune the search's weights.")
 
 
 class TargetConfig(Settings):
@@ -47,7 +47,7 @@ class TargetConfig(Settings):
     prior: NonNegativeFloat | None = Field(None, description="λ")
     channel: NonNegativeFloat | None = Field(None, description="κ")
     length: float | None = Field(None, description="γ")
-    anchor: NonNegativeFloat | None = Field(0, description="α; r is the proposal as stage 2 left it.")
+    anchor: NonNegativeFloat | None = Field(None, description="α; r is the proposal as stage 2 left it.")
 
 
 class MethodConfig(LoopConfig):
@@ -55,7 +55,7 @@ class MethodConfig(LoopConfig):
         "head_tail", description="head_tail and mis are exact; top and greedy are pseudo-labelling."
     )
     head: PositiveInt = Field(4, description="Ways of joining the pieces in the head. Without pieces it has `nbest`.")
-    head_acoustic: NonNegativeFloat = Field(0.25, description="Weight of q, against the prior's, in joining them.")
+    head_acoustic: NonNegativeFloat = Field(0, description="Weight of q, against the prior's, in joining them.")
     tail: PositiveInt = Field(2, description="Draws from the proposal in each head_tail step.")
     steps: PositiveInt = Field(1, description="Of the kernel, in each visit.")
     span_steps: NonNegativeInt = Field(0, description="Phrase swaps tried after them.")
@@ -67,8 +67,8 @@ class MethodConfig(LoopConfig):
     channel_learning_rate: PositiveFloat = Field(5e-4, description="At its peak.")
     labelled_seconds: NonNegativeFloat = Field(25, description="Transcribed audio added to each batch.")
     finishing_steps: NonNegativeInt = Field(60, description="On transcribed speech alone, after the last epoch.")
-    lm_scale: PositiveFloat = Field(0.75, description="The head's search has dev's best weights times this.")
-    sharpness: PositiveFloat = Field(1, description="The chains' target is π to this power.")
+    lm_scale: PositiveFloat = Field(0.85, description="The head's search has dev's best weights times this.")
+    sharpness: PositiveFloat = Field(4, description="The chains' target is π to this power.")
     refit_target: bool = Field(True, description="Fit the target's null weights again at each validation.")
     max_degenerate: float = Field(0.5, gt=0, le=1, description="Stop if a larger share of latents is empty or loops.")
 
