@@ -1,8 +1,9 @@
 """Our CTC beam search beside flashlight-text's lexicon-free decoder: the same 5-gram, weights and beam, on one core.
 
-Needs `pip install -e '.[benchmarks]'`.
+python benchmarks/beam_search.py EXPDIR. Needs `pip install -e '.[benchmarks]'`.
 """
 
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
@@ -11,10 +12,14 @@ from pathlib import Path
 
 import jiwer
 import numpy as np
+import torch
+from experiment import Opened
 from flashlight.lib.text.decoder import CriterionType, LexiconFreeDecoder, LexiconFreeDecoderOptions
 from flashlight.lib.text.decoder.kenlm import KenLM
 from flashlight.lib.text.dictionary import Dictionary
 
+from jsa_asr.data import kaldi
+from jsa_asr.pipeline.prepare import language_text
 from jsa_asr.search.config import NgramConfig, SearchWeights
 from jsa_asr.search.ctc import ctc_search
 from jsa_asr.search.kneser_ney import estimate
@@ -95,3 +100,15 @@ def compare(
         texts = ["".join(pieces[token] for token in tokens).replace("▁", " ") for tokens in results]
         baseline = baseline or seconds
         print(f"| {name} | {seconds:.3f} | {seconds / baseline:.1f} | {100 * jiwer.wer(references, texts):.1f} |")
+
+
+if __name__ == "__main__":
+    opened = Opened(Path(sys.argv[1]))
+    said, frames, references = kaldi.read_text(opened.layout.transcripts("dev")), [], []
+    with torch.no_grad():
+        for batch in opened.dev_batches():
+            ctc = opened.models.proposal.encode(batch).ctc
+            frames += [own[:count].cpu().numpy() for own, count in zip(ctc.log_probs, ctc.frames, strict=True)]
+            references += [said[id] for id in batch.ids]
+    tokenizer = opened.models.tokenizer
+    compare(frames, references, language_text(opened.config, opened.layout, tokenizer), tokenizer.pieces, word_bonus=4)

@@ -31,16 +31,16 @@ def uniforms(rngs: Sequence[random.Random], counts: Sequence[int], draws: int) -
 
 
 class Noise:
-    """The randomness of one training batch."""
+    """The randomness of one training batch. `strength` scales the noise and the shares that are dropped or masked."""
 
-    def __init__(self, rngs: Sequence[random.Random]) -> None:
-        self.rngs = rngs
+    def __init__(self, rngs: Sequence[random.Random], strength: float = 1.0) -> None:
+        self.rngs, self.strength = rngs, strength
 
     def _rows(self, steps: int, like: Tensor, drop: float | None = None) -> Tensor:
         """[utterances, steps, width of `like`]"""
         walks = torch.tensor([(rng.randrange(_TABLE_ROWS), rng.randrange(1, _TABLE_ROWS)) for rng in self.rngs])
         rows = (walks[:, :1] + walks[:, 1:] * torch.arange(steps)) % _TABLE_ROWS
-        table = _table(like.shape[-1], drop, like.device, like.dtype)
+        table = _table(like.shape[-1], drop and min(drop * self.strength, 0.9), like.device, like.dtype)
         return torch.nn.functional.embedding(rows.to(like.device, non_blocking=True), table)
 
     def dropout(self, x: Tensor, share: float) -> Tensor:
@@ -59,8 +59,10 @@ class Noise:
             return torch.nn.functional.embedding(places.to(device, non_blocking=True), features.flatten(0, 1))
 
         steps = torch.arange(size) * rates
-        x = frames_at(steps).add_(self._rows(size, features), alpha=config.noise)
-        x.addcmul_(frames_at(steps + shift * frames[:, None]), (config.echo * loudness[..., None]).to(device))
+        x = frames_at(steps).add_(self._rows(size, features), alpha=config.noise * self.strength)
+        x.addcmul_(
+            frames_at(steps + shift * frames[:, None]), (config.echo * self.strength * loudness[..., None]).to(device)
+        )
         spans = self._rows(-(-size // config.span), features[..., :1], config.frames) > 0
         kept = spans.repeat_interleave(config.span, 1)[:, :size] & within(stretched, size).to(device)[..., None]
         return x.mul_(self._rows(1, features, config.channels)).mul_(kept), stretched

@@ -48,7 +48,9 @@ class _Job:
     def checkpointer(
         self, folder: TrainingFolder, rates: dict[str, float], settings: LoopConfig, start: Weights
     ) -> Checkpointer:
-        learner = Learner(SpeechObjective(self.models, list(rates)), rates, settings, self.device)
+        learner = Learner(
+            SpeechObjective(self.models, list(rates), settings.regularisation), rates, settings, self.device
+        )
         return Checkpointer(folder, self.models, learner, start, self.config.run.checkpoint_seconds)
 
     def train(self, name: str, checkpointer: Checkpointer, settings: LoopConfig, **loop: Any) -> None:

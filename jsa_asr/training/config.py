@@ -30,6 +30,7 @@ class LoopConfig(StepConfig):
     epochs: NonNegativeInt = Field(10, description="Passes over the speech.")
     min_steps: NonNegativeInt = Field(0, description="On little speech, epochs are added to reach this many updates.")
     batch_seconds: PositiveFloat = Field(60, description="Audio in a batch, over all ranks, padding included.")
+    regularisation: NonNegativeFloat = Field(1, description="Scales the proposal's dropout, noise and masks.")
     accumulate: PositiveInt = Field(1, description="Parts in which each rank computes its share of a batch.")
     validations: PositiveInt = Field(
         40, description="The most times that dev is decoded, evenly spread over the epochs."

@@ -37,8 +37,9 @@ def examples(batch: Batch, samples: Sequence[Sequence[State]], key: str, parts: 
 
 
 class SpeechObjective(Objective):
-    def __init__(self, models: Models, learn: Sequence[str]) -> None:
+    def __init__(self, models: Models, learn: Sequence[str], regularisation: float) -> None:
         super().__init__(models.parts(*learn))
+        self.regularisation = regularisation
         self.spell, self.encode, self.proposal_loss = (
             models.proposal.spell,
             models.proposal.encode,
@@ -49,7 +50,7 @@ class SpeechObjective(Objective):
         log_likelihoods = []
         for name, part in self.parts.items():
             if name == "proposal":  # on augmented input
-                noise = Noise(work.rngs)
+                noise = Noise(work.rngs, self.regularisation)
                 log_likelihoods.append(-self.proposal_loss(self.encode(work.batch, noise), work.states, noise))
             else:
                 texts = [self.spell(state) or () for state in work.states]

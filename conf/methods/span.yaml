@@ -1,0 +1,2 @@
+# Phrase swaps after each head_tail step. Still exact.
+jsa: {span_steps: 8}
