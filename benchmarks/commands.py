@@ -41,9 +41,8 @@ def main() -> None:
                 {"audio_filepath": "a.wav", "offset": n / 1000, "duration": 0.5, "text": "a b"} for n in range(lines)
             )
             Path(folder, "manifest.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
-            print(
-                f"{f'validate {lines:,} lines':<28}{seconds('validate', Path(folder, 'manifest.jsonl'), repeats=1):6.2f} s"
-            )
+            taken = seconds("validate", Path(folder, "manifest.jsonl"), repeats=1)
+            print(f"{f'validate {lines:,} lines':<28}{taken:6.2f} s")
 
 
 if __name__ == "__main__":

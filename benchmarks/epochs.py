@@ -38,7 +38,10 @@ def epoch(expdir: Path, system: str, copies: int, epochs: int) -> tuple[float, i
             for shard in FeatureCache(Layout(expdir).features("unlabelled"))
         ]
         Manifest("", tuple(shards)).write(layout.features("unlabelled") / MANIFEST)
-        settings = [f"jsa={{epochs: {epochs}, finishing_steps: 0}}", "baselines={oracle: {learn: [proposal]}}"]
+        settings = [
+            f"jsa={{epochs: {epochs}, min_steps: 0, finishing_steps: 0}}",
+            "baselines={oracle: {learn: [proposal]}}",
+        ]
         saved = read_yaml(expdir / "config.yaml") | {"baselines": {}}
         call(["train.system", system], build_config([saved, *map(override, settings)]), layout)
         *_, before, last = map(json.loads, (layout.root / system / "log.jsonl").read_text().splitlines())

@@ -9,9 +9,9 @@ from jsa_asr import ranks
 T = TypeVar("T")
 
 
-def say(message: str) -> None:
-    """Print a line once, however many ranks run."""
-    if ranks.leads():
+def say(message: str, every_rank: bool = False) -> None:
+    """Print a line once however many ranks run, unless it is about this rank's own work."""
+    if every_rank or ranks.leads():
         print("\r\x1b[K" * sys.stderr.isatty() + message, file=sys.stderr, flush=True)  # over any bar
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-SETS = ("labelled", "dev", "test", "unlabelled")
+SETS = ("labelled", "unlabelled", "dev", "test")
 STAMP = "stamp.json"  # in each step's folder: what it was made from
 
 
@@ -65,6 +65,9 @@ class Layout:
 
     def features(self, name: str) -> Path:
         return self.root / "features" / name
+
+    def partition(self, name: str) -> Path:
+        return self.root / "features" / f"{name}.shards.json"
 
     @property
     def ngram(self) -> Path:

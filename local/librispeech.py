@@ -13,13 +13,14 @@ from pydantic import PositiveFloat, PositiveInt
 
 from jsa_asr.data.audio import AudioReader
 from jsa_asr.data.config import CorpusConfig
-from jsa_asr.data.corpus import SETS, Corpus
+from jsa_asr.data.corpus import Corpus
 from jsa_asr.data.download import fetch, unpack
 from jsa_asr.data.importers import read_corpus
 from jsa_asr.data.lm_text import read_lines
 from jsa_asr.data.splits import fixed_order
 from jsa_asr.data.utterance import Utterance
 from jsa_asr.errors import UserError
+from jsa_asr.layout import SETS
 from jsa_asr.settings import Settings
 
 # Subset -> its OpenSLR resource; 31 is Mini LibriSpeech.

@@ -8,8 +8,9 @@ from pydantic import NonNegativeFloat, NonNegativeInt
 
 from jsa_asr.data.audio import SAMPLE_RATE
 from jsa_asr.data.config import CorpusConfig
-from jsa_asr.data.corpus import SETS, Corpus
+from jsa_asr.data.corpus import Corpus
 from jsa_asr.data.utterance import Utterance
+from jsa_asr.layout import SETS
 from jsa_asr.settings import Settings
 
 # Hz. Neighbours lie close enough to be confused across speakers, which leaves the language model work to do.

@@ -2,11 +2,12 @@
 # A search takes a pass of the decoder for each token, so beams are small and few searches go to tuning.
 target: {anchor: 1}
 pretrain:
-  proposal: {epochs: 3, min_steps: 60, batch_seconds: 30, warm_up: 0.1, validations: 2, beam: 8, nbest: 8, searches: 2}
+  proposal: {epochs: 3, min_steps: 60, batch_seconds: 30, warm_up: 0.1, validations: 2, regularisation: 1, beam: 8, nbest: 8, searches: 2}
   channel: {beam: 8, nbest: 8, searches: 1}
   bootstrap_minutes: 20
 jsa:
   epochs: 4
+  min_steps: 0
   batch_seconds: 120
   labelled_seconds: 15
   finishing_steps: 0
@@ -17,6 +18,9 @@ jsa:
   searches: 2
   lm_scale: 1
   sharpness: 2
+  refit_target: true
+baselines:
+  pseudo_label: {lm_scale: 1}
 decode:
   beam: 8
   nbest: 8

@@ -1,5 +1,6 @@
 """The `jsa-asr` command. Each module imports its heavy libraries only when its command runs."""
 
+import os
 import sys
 
 import typer
@@ -25,6 +26,8 @@ app.add_typer(latents.app, name="latents")
 
 
 def main() -> None:
+    for name in ("RANK", "LOCAL_RANK", "WORLD_SIZE"):  # a cluster may set them, but only our workers are ranks
+        os.environ.pop(name, None)
     try:
         app(prog_name="jsa-asr")
     except (UserError, OSError) as error:

@@ -57,10 +57,12 @@ def run(
 
     if stage > stop_stage:
         raise UserError(f"--stage {stage} comes after --stop-stage {stop_stage}; swap them")
-    continued = recipe is None and expdir is not None and Layout(expdir).config.exists()
-    recipe = recipe or ("custom" if labelled or unlabelled else DEFAULT_RECIPE)
-    layout = Layout(expdir or Path("exp", recipe))
-    layers = [recipes.read_yaml(layout.config) if continued else recipes.read_recipe(recipe)]
+    names_speech = bool(labelled or unlabelled)
+    chosen = recipe or ("custom" if names_speech else DEFAULT_RECIPE)
+    layout, layers = Layout(expdir or Path("exp", chosen)), [recipes.read_recipe(chosen)]
+    lacks_speech = layers[0].get("corpus") == {"name": "custom"} and not names_speech
+    if layout.config.exists() and (lacks_speech or (expdir and not recipe)):
+        layers = [recipes.read_yaml(layout.config)]
     layers += map(recipes.read_yaml, config or [])
     flags: dict[str, Any] = {
         "seed": seed,

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 
 from jsa_asr.data.utterance import Utterance
 
-SETS = ("labelled", "unlabelled", "dev", "test")
-
 
 @dataclass(frozen=True)
 class Corpus:

@@ -15,9 +15,10 @@ from pydantic import ValidationError
 
 from jsa_asr.data import kaldi
 from jsa_asr.data.config import CorpusConfig
-from jsa_asr.data.corpus import SETS, Corpus
+from jsa_asr.data.corpus import Corpus
 from jsa_asr.data.lm_text import read_lines
 from jsa_asr.errors import UserError
+from jsa_asr.layout import SETS
 from jsa_asr.resources import search_path
 from jsa_asr.settings import Settings
 

@@ -8,12 +8,14 @@ from jsa_asr import files
 from jsa_asr.console import say
 from jsa_asr.data import kaldi, lm_text, plugins
 from jsa_asr.data.config import CorpusConfig
-from jsa_asr.data.corpus import SETS, Corpus
+from jsa_asr.data.corpus import Corpus
 from jsa_asr.data.utterance import Utterance, describe
 from jsa_asr.errors import UserError
+from jsa_asr.layout import SETS
 
 PRINTED_REMARKS = 50  # per set; remarks.txt has them all
 WORK = "source"  # audio that a corpus generates, or that is taken out of Parquet
+_WRITTEN = (*SETS, "oracle", "lm.txt")
 
 
 def prepare(config: CorpusConfig, out: Path) -> None:
@@ -22,10 +24,16 @@ def prepare(config: CorpusConfig, out: Path) -> None:
 
     out = out.absolute()
     plugins.check_options(config)
-    _clear(config, out)
+    _claim(config, out)
+    _remove(out / WORK)
     corpus = _gather(config, out / WORK)
     selection = Selection(corpus, config)
     sets = selection.sets
+    for name in ("dev", "test"):
+        if sets[name] and not any(utterance.text for utterance in sets[name]):
+            raise UserError(f"the {name} set has no words, so it can measure nothing; give it transcripts")
+    for name in _WRITTEN:  # only now, so that input which is refused loses nothing
+        _remove(out / name)
     for name in SETS:
         _report(name, sets[name], selection.remarks[name], out)
     _write_lm_text(corpus, sets, out / "lm.txt")
@@ -60,9 +68,9 @@ def _gather(config: CorpusConfig, work_dir: Path) -> Corpus:
     return Corpus(**sets, text=text or corpus.text)
 
 
-def _clear(config: CorpusConfig, out: Path) -> None:
-    """Remove what an earlier run wrote, and never what the user brought."""
-    ours = [out / name for name in (*SETS, "oracle", WORK, "lm.txt")]
+def _claim(config: CorpusConfig, out: Path) -> None:
+    """Make sure that what will be replaced is an earlier run's, and never what the user brought."""
+    ours = [out / name for name in (*_WRITTEN, WORK)]
     for path in input_files(config):
         if any(path.resolve().is_relative_to(output.resolve()) for output in ours):
             raise UserError(f"{path}: stage 0 would write over this input; choose another --expdir")
@@ -70,11 +78,13 @@ def _clear(config: CorpusConfig, out: Path) -> None:
     if not (out / "remarks.txt").exists() and (foreign := [path for path in ours if path.exists()]):
         raise UserError(f"{foreign[0]}: not written by stage 0, which would replace it; choose another --expdir")
     files.write_text(out / "remarks.txt", "")
-    for path in ours:
-        if path.is_dir() and not path.is_symlink():
-            shutil.rmtree(path)
-        else:
-            path.unlink(missing_ok=True)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
 
 
 def _report(name: str, utterances: list[Utterance], remarks: list[str], out: Path) -> None:

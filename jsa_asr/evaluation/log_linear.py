@@ -36,23 +36,31 @@ def _softmax(scores: np.ndarray) -> np.ndarray:
 
 
 def fit_weights(
-    lists: Sequence[ScoredList], given: Mapping[str, float | None], positive: Collection[str] = ()
+    lists: Sequence[ScoredList],
+    given: Mapping[str, float | None],
+    expected: Mapping[str, float],
+    positive: Collection[str] = (),
 ) -> dict[str, float]:
     """Fill in each None of `given` so that the lowest-cost candidates are as likely as can be under softmax(score).
 
+    Where the lists say little, a weight stays near its `expected` value, or 0 if it has none.
     The problem is convex and small: Newton's method solves it. A weight in `positive` that would be negative is 0.
     """
     free = np.array([weight is None for weight in given.values()])
     terms, costs = _table(lists, list(given))
     present = np.isfinite(costs)
-    scales = np.sqrt((terms**2).sum((0, 1)) / max(present.sum(), 1)) + 1e-9
+    scales = np.sqrt((terms**2).sum((0, 1)) / max(present.sum(), 1))
+    scales[scales < 1e-6] = 1
     terms /= scales
-    weights = np.array([weight or 0.0 for weight in given.values()]) * scales
+    centre = (
+        np.array([expected.get(name, 0.0) if weight is None else weight for name, weight in given.items()]) * scales
+    )
+    weights = centre.copy()
     wanted = _softmax(np.where(costs == costs.min(1, keepdims=True), 0, -np.inf))
     x = terms[..., free]
     for _ in range(50):
         shares = _softmax(np.where(present, terms @ weights, -np.inf))
-        gradient = np.einsum("lc,lcn->n", wanted - shares, x) - _RIDGE * weights[free]
+        gradient = np.einsum("lc,lcn->n", wanted - shares, x) - _RIDGE * (weights - centre)[free]
         centred = x - np.einsum("lc,lcn->ln", shares, x)[:, None]
         step = np.linalg.solve(
             np.einsum("lc,lcm,lcn->mn", shares, centred, centred) + _RIDGE * np.eye(free.sum()), gradient
@@ -65,5 +73,5 @@ def fit_weights(
         for name, w in zip(given, weights / scales, strict=True)
     }
     if negative := [name for name in positive if given.get(name, 0) is None and fitted[name] < 0]:
-        return fit_weights(lists, {**given, negative[0]: 0.0}, positive)
+        return fit_weights(lists, {**given, negative[0]: 0.0}, expected, positive)
     return fitted

@@ -139,7 +139,7 @@ class DevSet:
                 ]
                 terms = [candidates.terms(models, names) for candidates in found]
             lists = self.scored_lists(models, found, terms)
-            fitted = fit_weights(lists, {name: None for name in names if name in lists[0].terms})
+            fitted = fit_weights(lists, {name: None for name in names if name in lists[0].terms}, {"search": 0.25})
             chosen = [candidates.best(own, fitted) for candidates, own in zip(found, terms, strict=True)]
             if (rescored := self._outcome(models, best.candidates, chosen, best.weights)).cost < best.cost:
                 best, rescoring[mode] = rescored, fitted

@@ -31,18 +31,18 @@ class AugmentationConfig(Settings):
 
 class HybridConfig(Settings):
     recognises_as_it_comes: ClassVar[bool] = False
-    input_keys: ClassVar[tuple[str, ...]] = ()  # the settings on which its cached inputs depend
+    input_keys: ClassVar[tuple[str, ...]] = ("model.proposal.kind",)  # the settings on which its cached inputs depend
 
     kind: Literal["hybrid"] = "hybrid"
-    width: PositiveInt = Field(192, description="Of the convolutional encoder.")
-    layers: PositiveInt = Field(3, description="Residual convolutions.")
+    width: PositiveInt = Field(320, description="Of the convolutional encoder.")
+    layers: PositiveInt = Field(4, description="Residual convolutions.")
     kernel: Literal[1, 3, 5, 7, 9] = Field(3, description="Frames that each convolution sees.")
     decoder_width: int = Field(128, gt=0, multiple_of=32, description="Of the attention decoder, 32 a head.")
     decoder_layers: PositiveInt = Field(1, description="Of the attention decoder.")
     ctc_share: float = Field(0.8, ge=0, le=1, description="Of the loss; the attention decoder has the rest.")
     search: Literal["ctc", "attention"] = Field("ctc", description="The head that searches; the other rescores.")
     tail: Literal["ctc", "attention", "mixture"] = Field("ctc", description="The density q that draws and scores.")
-    dropout: Share = Field(0.15, description="In the encoder and the decoder.")
+    dropout: Share = Field(0.25, description="In the encoder and the decoder.")
     augmentation: AugmentationConfig = AugmentationConfig()
 
     @model_validator(mode="after")

@@ -17,7 +17,8 @@ class Device:
         """This rank's GPU if there is one, else the CPU; in bfloat16 only where the hardware has it."""
         if gpu and torch.cuda.is_available():
             torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
-            # cuDNN's attention plans anew for each shape, and every batch has its own.
+            # cuDNN plans anew for each shape, which takes ten times as long as the work, and every batch has its own.
+            torch.backends.cudnn.enabled = False
             torch.backends.cuda.enable_cudnn_sdp(False)
             device, native = torch.device("cuda", torch.cuda.current_device()), torch.cuda.is_bf16_supported(False)
         else:

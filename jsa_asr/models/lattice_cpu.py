@@ -33,7 +33,7 @@ def _log_add(a: Any, b: Any) -> tuple[Any, Any]:
 
 @numba.njit(**_OPTIONS)
 def _forward(scores: np.ndarray, labels: np.ndarray, repeated: np.ndarray, shares: np.ndarray) -> tuple[float, float]:
-    """The log sum, and the share of it that ends in the last gap. `shares` has a row for each frame, or one to reuse."""
+    """The log sum, and the share of it that ends in the last gap. `shares` has a row a frame, or one to reuse."""
     tokens, size = len(labels), len(repeated)
     gap = np.full(size, _IMPOSSIBLE)  # gap[i]: in the gap before token i
     token = np.full(size + 1, _IMPOSSIBLE)  # token[i + 1]: in token i

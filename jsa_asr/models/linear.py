@@ -11,7 +11,7 @@ def rounded_up(size: int) -> int:
 
 
 class Linear(nn.Linear):
-    """In bfloat16 a CPU compiles a kernel for each new shape, which costs more than the product. This keeps them few."""
+    """In bfloat16 a CPU compiles a kernel for each new shape, at more cost than the product. This keeps them few."""
 
     def forward(self, x: Tensor) -> Tensor:
         if x.device.type != "cpu" or not torch.is_autocast_enabled("cpu"):

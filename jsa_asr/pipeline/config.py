@@ -14,7 +14,7 @@ Baseline = Literal["pseudo_label", "jsa_mis", "hard_em", "oracle"]
 
 # What makes each baseline what it is. In all else it is trained as `jsa` is.
 _BASELINES: dict[str, dict[str, Any]] = {
-    "pseudo_label": {"kernel": "top", "span_steps": 0, "samples": 1, "learn": ["proposal"]},
+    "pseudo_label": {"kernel": "top", "span_steps": 0, "samples": 1, "learn": ["proposal"], "lm_scale": 0.75},
     "jsa_mis": {"kernel": "mis", "steps": 1, "span_steps": 0},
     "hard_em": {"kernel": "hard_em", "span_steps": 0},
 }

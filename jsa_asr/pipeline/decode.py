@@ -23,8 +23,8 @@ def system(config: Config, layout: Layout, name: str) -> None:
     if ranks.gather(layout.decoding_weights(name).exists())[0]:
         weights = DecodingWeights(**read_record(layout.decoding_weights(name)))
     else:
-        start = config.decode.weights if name == "pretrained" else load_weights(layout.system(name)).search
         dev = load_dev(config, layout, device)
+        start = load_weights(layout.system(name)).search if dev and name != "pretrained" else config.decode.weights
         weights = dev.tune_decoding(models, start, config.decode) if dev else DecodingWeights(search=start)
         if ranks.leads():
             write_record(layout.decoding_weights(name), weights.model_dump())

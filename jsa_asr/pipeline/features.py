@@ -16,14 +16,15 @@ from jsa_asr.data.tokenizer import Tokenizer
 from jsa_asr.data.utterance import Utterance
 from jsa_asr.errors import UserError
 from jsa_asr.files import checksum
+from jsa_asr.formats import read_record, write_record
 from jsa_asr.layout import STAMP, Layout
 from jsa_asr.models.bundle import build_proposal
 from jsa_asr.models.features import Extractor, Whitening, frontend_frames
 from jsa_asr.models.frontends import build_frontend
 from jsa_asr.pipeline.config import Config
 from jsa_asr.pipeline.loading import device_of
-from jsa_asr.pipeline.stamps import Stamp, file_digests
-from jsa_asr.store.features import MANIFEST, FeatureCache, write_features
+from jsa_asr.pipeline.stamps import Stamp, content_digests, file_digests
+from jsa_asr.store.features import MANIFEST, write_features
 from jsa_asr.store.manifest import Manifest, remove_unlisted
 from jsa_asr.store.shards import ShardRef
 from jsa_asr.training.config import RunConfig
@@ -52,7 +53,7 @@ def _waveforms(utterances: Iterable[Utterance], allow_shell: bool) -> Iterator[d
                 try:
                     read[utterance.id] = reader.read(utterance)
                 except AudioError as error:
-                    say(f"Left out {error}")
+                    say(f"Left out {error}", every_rank=True)
             yield read
 
 
@@ -69,17 +70,25 @@ def whitening(config: Config, layout: Layout) -> None:
     Whitening.fit(frames, config.model.frontend.width).save(layout.whitening)
 
 
-def _partition(utterances: Sequence[Utterance], folder: Path, config: RunConfig) -> list[list[Utterance]]:
-    """Shards that exist keep their utterances, and so their chains. The others make new shards."""
+def _partition(utterances: Sequence[Utterance], record: Path, config: RunConfig) -> list[list[Utterance]]:
+    """An id stays in the shard that `record` first gave it, and so keeps its chain. New ids make new shards."""
     free = {utterance.id: utterance for utterance in utterances}
-    earlier = FeatureCache(folder) if (folder / MANIFEST).exists() else ()
-    kept = [[free.pop(id) for id in shard.ids if id in free] for shard in earlier]
-    return [*filter(None, kept), *_runs(free.values(), 60 * config.shard_minutes, config.shard_utterances)]
+    known = read_record(record)["shards"] if record.exists() else []
+    kept = [[free.pop(id) for id in ids.split(" ") if id in free] for ids in known]
+    new = list(_runs(free.values(), 60 * config.shard_minutes, config.shard_utterances))
+    ranks.barrier()
+    if new and ranks.leads():
+        write_record(record, {"shards": known + [" ".join(utterance.id for utterance in shard) for shard in new]})
+    return [*filter(None, kept), *new]
 
 
-def _source(utterances: Sequence[Utterance], fingerprint: str) -> str:
+def _source(utterances: Sequence[Utterance], fingerprint: str, layout: Layout) -> str:
+    """Audio that stage 0 writes is known by its content, since each run of that stage writes it anew."""
     places = [(u.id, u.audio, u.start, u.end, u.channel) for u in utterances]
-    audio = file_digests(Path(name) for name in dict.fromkeys(u.audio for u in utterances) if not name.endswith("|"))
+    paths = [Path(name) for name in dict.fromkeys(u.audio for u in utterances) if not name.endswith("|")]
+    ours = layout.data.absolute()
+    audio = file_digests(path for path in paths if not path.is_relative_to(ours))
+    audio |= content_digests(ours, (path for path in paths if path.is_relative_to(ours)))
     return xxhash.xxh3_64_hexdigest(repr((fingerprint, places, audio)).encode())
 
 
@@ -87,8 +96,8 @@ def extract(config: Config, layout: Layout, name: str) -> None:
     folder = layout.features(name)
     stamp = Stamp.read(folder)
     fingerprint = xxhash.xxh3_64_hexdigest(repr((checksum(layout.whitening), stamp and stamp.settings)).encode())
-    shards = _partition(kaldi.read_dir(layout.data / name), folder, config.run)
-    sources = [_source(shard, fingerprint) for shard in shards]
+    shards = _partition(kaldi.read_dir(layout.data / name), layout.partition(name), config.run)
+    sources = [_source(shard, fingerprint, layout) for shard in shards]
     # A finished shard has a manifest of its own until the set's manifest lists it.
     manifests = [*folder.glob(MANIFEST), *folder.glob("part-*.json")]
     done = {shard.source: shard for path in manifests for shard in Manifest.read(path).shards}

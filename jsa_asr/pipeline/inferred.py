@@ -27,8 +27,8 @@ from jsa_asr.pipeline.loading import load_models, load_weights
 from jsa_asr.pipeline.recipes import load_config
 from jsa_asr.settings import FRAMES_PER_SECOND
 from jsa_asr.store.features import FeatureCache
-from jsa_asr.store.latents import LatentShard, LatentStore
-from jsa_asr.training.chains import from_shard
+from jsa_asr.store.latents import LatentStore
+from jsa_asr.training.chains import from_shard, shard_texts
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,15 +45,10 @@ def _open(layout: Layout, system: str) -> tuple[Proposal, LatentStore]:
     return proposal, LatentStore(layout.system(system).latents, generation, proposal.fingerprint)
 
 
-def _texts(proposal: Proposal, shard: LatentShard) -> dict[str, str]:
-    chains = zip(shard.ids, from_shard(shard), strict=True)
-    return {id: proposal.text(chain.state) for id, chain in chains if chain.state is not None}
-
-
 def latent_texts(layout: Layout, system: str) -> Iterator[tuple[str, str]]:
     proposal, store = _open(layout, system)
     for shard in store:
-        yield from _texts(proposal, shard).items()
+        yield from shard_texts(proposal, shard).items()
 
 
 def chain_of(layout: Layout, system: str, id: str) -> dict[str, Any]:
@@ -86,7 +81,7 @@ def infer(layout: Layout, system: str = "jsa") -> Iterator[Inferred]:
     utterances = {utterance.id: utterance for utterance in kaldi.read_dir(layout.data / "unlabelled")}
     cache = FeatureCache(layout.features("unlabelled"), store.shards)
     for shard in progress(cache, "confidences", len(cache.shards)):
-        texts = _texts(models.proposal, store.read(shard.key))
+        texts = shard_texts(models.proposal, store.read(shard.key))
         started = [entry for entry in entries([shard]) if entry.id in texts and entry.id in utterances]
         for planned in by_length(started, decode.batch_seconds * FRAMES_PER_SECOND):
             batch = Batch.load(planned).to(device.place)

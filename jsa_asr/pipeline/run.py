@@ -64,15 +64,20 @@ def run(config: Config, layout: Layout, first_stage: int = 0, last_stage: int = 
         ]
         for step, changes in sorted(stale, key=lambda item: item[0].keeps != "training"):
             _discard(step, changes, steps, force)
-        save_config(config, layout.config)
+        if not layout.config.exists():
+            save_config(config, layout.config)
 
         for step in steps:
+            if step is steps[1]:  # stage 0 has accepted the corpus
+                save_config(config, layout.config)
             if step.stage > last_stage or not step.wanted():
                 continue
             stamp, old = Stamp(step.settings, step.inputs()), Stamp.read(step.folder)
-            if old and old.done and old.inputs == stamp.inputs:
+            if old and old.done and old.inputs == stamp.inputs and (step.stage < 5 or layout.results.exists()):
                 continue
-            if old is None:
+            if old is None and step.keeps == "training":
+                _discard(step, [f"its {STAMP} is gone"], [step], force)
+            elif old is None:
                 _empty(step)
             elif changes := old.changed_inputs(stamp.inputs):
                 _discard(step, changes, steps, force)

@@ -64,7 +64,7 @@ def plan(config: Config, layout: Layout) -> list[Step]:
 
     # Later steps depend on what stage 0 wrote and not on its settings, so a corpus may move, or gain audio.
     sources = partial(file_digests, input_files(config.corpus))
-    data = Step(0, layout.data, "prepare.data", settings("corpus"), sources, keeps="files")
+    data = Step(0, layout.data, "prepare.data", config.corpus.model_dump(mode="json"), sources, keeps="files")
 
     tokenizer = Step(1, layout.tokenizer.parent, "prepare.tokenizer", settings("model.tokenizer"), text)
     whitening = Step(1, layout.whitening.parent, "features.whitening", settings("model.frontend"), made_from(labelled))

@@ -10,7 +10,7 @@ import xxhash
 
 from jsa_asr.errors import UserError
 from jsa_asr.store.manifest import Manifest, remove_unlisted
-from jsa_asr.store.shards import DamagedShard, Ragged, ShardRef, decode_ids, verified, write_shard
+from jsa_asr.store.shards import Ragged, ShardRef, decode_ids, verified, write_shard
 
 
 @dataclass(frozen=True)
@@ -59,10 +59,3 @@ class LatentStore:
     def remove_old_generations(self, manifest: str) -> None:
         """Call once the only kept checkpoint names `manifest`, the present generation."""
         remove_unlisted(self.folder, [manifest, *(shard.name for shard in self.shards.values())])
-
-    def problems(self) -> Iterator[str]:
-        for shard in self.shards.values():
-            try:
-                verified(self.folder, shard)
-            except DamagedShard as problem:
-                yield str(problem)

@@ -8,6 +8,7 @@ import numpy as np
 from jsa_asr import ranks
 from jsa_asr.data.batching import Entry
 from jsa_asr.jsa import Chain
+from jsa_asr.models.proposals.base import Proposal
 from jsa_asr.store.latents import LatentShard, LatentStore
 
 _NUMBERS = [field.name for field in fields(Chain) if field.name != "state"]
@@ -27,6 +28,12 @@ def from_shard(shard: LatentShard) -> list[Chain]:
         Chain(tuple(tokens.tolist()) if started else None, **dict(zip(_NUMBERS, own, strict=True)))
         for tokens, started, own in zip(shard.tokens, shard.columns["started"], numbers, strict=True)
     ]
+
+
+def shard_texts(proposal: Proposal, shard: LatentShard) -> dict[str, str]:
+    """Of the chains that have started."""
+    chains = zip(shard.ids, from_shard(shard), strict=True)
+    return {id: proposal.text(chain.state) for id, chain in chains if chain.state is not None}
 
 
 class ChainWindow:

@@ -15,7 +15,7 @@ from jsa_asr.models.weights import prefixed, read_tensors, restore, section, sna
 from jsa_asr.store.features import FeatureCache
 from jsa_asr.store.latents import LatentStore
 from jsa_asr.training import journal
-from jsa_asr.training.chains import ChainWindow, from_shard
+from jsa_asr.training.chains import ChainWindow, shard_texts
 from jsa_asr.training.config import Weights
 from jsa_asr.training.learner import Learner
 from jsa_asr.training.progress import Best, EpochSums, Progress
@@ -110,6 +110,5 @@ class Checkpointer:
     def _write_latent_text(self, store: LatentStore, path: Path) -> None:
         with files.replacing(path) as scratch, scratch.open("w", encoding="utf-8") as file:
             for shard in store:
-                for id, chain in zip(shard.ids, from_shard(shard), strict=True):
-                    if chain.state is not None:
-                        file.write(f"{id} {self.models.proposal.text(chain.state)}".rstrip() + "\n")
+                texts = shard_texts(self.models.proposal, shard)
+                file.writelines(f"{id} {text}".rstrip() + "\n" for id, text in texts.items())

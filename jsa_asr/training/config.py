@@ -21,14 +21,14 @@ class StepConfig(Settings):
 
 class PriorTraining(StepConfig):
     learning_rate: PositiveFloat = Field(5e-3, description="At its peak.")
-    steps: PositiveInt = Field(600, description="Updates, cut short at `epochs`.")
+    steps: PositiveInt = Field(400, description="Updates, cut short at `epochs`.")
     epochs: PositiveInt = Field(10, description="The most passes over the text.")
     batch_tokens: PositiveInt = Field(2048, description="Text in a batch.")
 
 
 class LoopConfig(StepConfig):
-    epochs: NonNegativeInt = Field(10, description="Passes over the speech.")
-    min_steps: NonNegativeInt = Field(0, description="On little speech, epochs are added to reach this many updates.")
+    epochs: NonNegativeInt = Field(6, description="Passes over the speech.")
+    min_steps: NonNegativeInt = Field(600, description="On little speech, epochs are added to reach this many updates.")
     batch_seconds: PositiveFloat = Field(60, description="Audio in a batch, over all ranks, padding included.")
     regularisation: NonNegativeFloat = Field(1, description="Scales the proposal's dropout, noise and masks.")
     accumulate: PositiveInt = Field(1, description="Parts in which each rank computes its share of a batch.")
@@ -36,10 +36,10 @@ class LoopConfig(StepConfig):
         40, description="The most times that dev is decoded, evenly spread over the epochs."
     )
     window: PositiveInt = Field(8, description="Shards whose utterances are shuffled together.")
-    beam: PositiveInt = Field(128, description="Of searches during training.")
+    beam: PositiveInt = Field(64, description="Of searches during training.")
     nbest: PositiveInt = Field(24, description="Length of their n-best lists.")
     piece_frames: NonNegativeInt = Field(150, description="CTC searches pieces of about this length; 0 for whole.")
-    searches: PositiveInt = Field(4, description="Searches of dev at each validation, to retune the search's weights.")
+    searches: PositiveInt = Field(3, description="Searches of dev at each validation, to retune the search's weights.")
 
 
 class TargetConfig(Settings):
@@ -55,8 +55,7 @@ class MethodConfig(LoopConfig):
     kernel: Literal["head_tail", "mis", "head_state", "hard_em", "top", "greedy"] = Field(
         "head_tail", description="head_tail and mis are exact; top and greedy are pseudo-labelling."
     )
-    head: PositiveInt = Field(4, description="Ways of joining the pieces in the head. Without pieces it has `nbest`.")
-    head_acoustic: NonNegativeFloat = Field(0, description="Weight of q, against the prior's, in joining them.")
+    head: PositiveInt = Field(6, description="Ways of joining the pieces in the head. Without pieces it has `nbest`.")
     tail: PositiveInt = Field(2, description="Draws from the proposal in each head_tail step.")
     steps: PositiveInt = Field(1, description="Of the kernel, in each visit.")
     span_steps: NonNegativeInt = Field(0, description="Phrase swaps tried after them.")
@@ -69,13 +68,13 @@ class MethodConfig(LoopConfig):
     labelled_seconds: NonNegativeFloat = Field(25, description="Transcribed audio added to each batch.")
     finishing_steps: NonNegativeInt = Field(60, description="On transcribed speech alone, after the last epoch.")
     lm_scale: PositiveFloat = Field(0.85, description="The head's search has dev's best weights times this.")
-    sharpness: PositiveFloat = Field(4, description="The chains' target is π to this power.")
-    refit_target: bool = Field(True, description="Fit the target's null weights again at each validation.")
+    sharpness: PositiveFloat = Field(5, description="The chains' target is π to this power.")
+    refit_target: bool = Field(False, description="Fit the target's null weights again at each validation.")
     max_degenerate: float = Field(0.5, gt=0, le=1, description="Stop if a larger share of latents is empty or loops.")
 
 
 class PretrainConfig(Settings):
-    proposal: LoopConfig = LoopConfig(epochs=10, min_steps=800, batch_seconds=40, validations=6)
+    proposal: LoopConfig = LoopConfig(epochs=10, min_steps=1000, batch_seconds=40, validations=5, regularisation=1.15)
     prior: PriorTraining = PriorTraining()
     channel: LoopConfig = LoopConfig(epochs=3, min_steps=250, batch_seconds=40, validations=1, learning_rate=4e-3)
     bootstrap_minutes: PositiveInt = Field(30, description="With no transcripts: audio decoded to teach the channel.")

@@ -84,8 +84,9 @@ class Loop:
         )  # pretrained dropout
         losses = self.learner.backward(work, sum(frames)).tolist()
         state.frames_seen += frames[0]
-        progress = state.frames_seen / (self.epochs * self.source.cache.frames)
-        if state.position.epoch == self.finishing_epoch:
+        if state.position.epoch < self.finishing_epoch:
+            progress = state.frames_seen / (self.epochs * self.source.cache.frames)
+        else:
             progress = 0.5 + 0.5 * state.position.batch / self.finishing_steps  # the second half of the schedule again
         self.learner.update(state.step - state.first_step, progress)
 

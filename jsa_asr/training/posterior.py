@@ -56,5 +56,5 @@ class SpeechPosterior:
             return found.top({}, {}, config.nbest)
         # Join the pieces by a cheap likeness of π: the n-gram stands for the prior, and q for the anchor.
         likeness = {"ngram": target["prior"], "channel": target["channel"], "length": target["length"]}
-        likeness["acoustic"] = target["anchor"] + config.head_acoustic * target["prior"]
+        likeness["acoustic"] = target["anchor"]
         return found.top(found.terms(self.models, likeness), likeness, config.head)

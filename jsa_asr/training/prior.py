@@ -9,6 +9,8 @@ from torch import Tensor, nn
 from jsa_asr import ranks
 from jsa_asr.console import progress
 from jsa_asr.data.tokenizer import BOUNDARY
+from jsa_asr.jsa import State
+from jsa_asr.models.batch import pad_tokens
 from jsa_asr.models.device import Device
 from jsa_asr.models.prior import Prior
 from jsa_asr.training.config import PriorTraining
@@ -18,11 +20,8 @@ _LONGEST = 400  # tokens; the rest of a longer sentence is left to the n-gram
 
 
 class _TextObjective(Objective):
-    def losses(self, work: Sequence[np.ndarray]) -> Tensor:
-        lengths = np.array([len(sentence) for sentence in work])
-        tokens = np.zeros((len(work), lengths.max() + 1), np.int64)
-        tokens[np.arange(tokens.shape[1]) < lengths[:, None]] = np.concatenate(work)
-        return -self.parts["prior"](tokens, lengths).sum()[None]
+    def losses(self, work: Sequence[State]) -> Tensor:
+        return -self.parts["prior"](*pad_tokens(work)).sum()[None]
 
 
 def train_prior(prior: Prior, text: np.ndarray, config: PriorTraining, seed: int, device: Device) -> None:
@@ -37,7 +36,7 @@ def train_prior(prior: Prior, text: np.ndarray, config: PriorTraining, seed: int
         sentences, tokens = [], 0
         while tokens < config.batch_tokens:
             chosen = rng.randrange(len(ends))
-            sentences.append(text[starts[chosen] : ends[chosen]][:_LONGEST])
+            sentences.append(tuple(text[starts[chosen] : ends[chosen]][:_LONGEST].tolist()))
             tokens += len(sentences[-1]) + 1
         mine = ranks.share(sentences)
         learner.backward([mine] if mine else [], tokens)

@@ -9,8 +9,8 @@ from jsa_asr.models.bundle import Models
 from jsa_asr.models.proposals.base import Proposal
 from jsa_asr.training.config import LoopConfig, TargetConfig
 
-# With no dev set: the prior as it is, and the small acoustic scale of any HMM system.
-_CAUTIOUS = {"prior": 0.5, "channel": 0.015, "length": 0.5, "anchor": 1.0}
+# For when dev is absent or says little: near what dev sets have chosen, but leaning more on the anchor.
+_CAUTIOUS = {"prior": 0.4, "channel": 0.006, "length": 0.5, "anchor": 0.25}
 
 
 def cautious_target(config: TargetConfig) -> dict[str, float]:
@@ -33,4 +33,6 @@ def fit_target(
             for c in outcome.candidates
         ]
         terms = [candidates.terms(models, given, anchor) for candidates in found]
-    return {"anchor": 0.0} | fit_weights(dev.scored_lists(models, found, terms), given, ("prior", "channel", "anchor"))
+    return {"anchor": 0.0} | fit_weights(
+        dev.scored_lists(models, found, terms), given, _CAUTIOUS, ("prior", "channel", "anchor")
+    )

@@ -20,9 +20,14 @@ def lists():
 
 
 def test_the_weights_that_made_the_lists_are_found(lists):
-    assert fit_weights(lists, dict.fromkeys(TRUE)) == pytest.approx(TRUE, rel=0.1)
+    assert fit_weights(lists, dict.fromkeys(TRUE), {}) == pytest.approx(TRUE, rel=0.1)
 
 
 def test_given_weights_stay_and_a_positive_one_stops_at_zero(lists):
-    fitted = fit_weights(lists, {"prior": 0.7, "channel": None, "length": None}, positive=["length"])
+    fitted = fit_weights(lists, {"prior": 0.7, "channel": None, "length": None}, {}, positive=["length"])
     assert (fitted["prior"], fitted["length"]) == (0.7, 0) and fitted["channel"] > 0.02
+
+
+def test_lists_that_say_nothing_leave_the_expected_weights():
+    alone = ScoredList({name: np.array([-3.0]) for name in TRUE}, np.array([1.0]))
+    assert fit_weights([alone], dict.fromkeys(TRUE), TRUE) == pytest.approx(TRUE)

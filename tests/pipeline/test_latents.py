@@ -45,7 +45,7 @@ def test_the_more_confident_half_has_fewer_errors(smoke, exported, confidences):
     truth, latents = kaldi.read_text(smoke / "data/oracle/text"), kaldi.read_text(exported / "text")
     ids = sorted(confidences, key=confidences.get)
     unsure, sure = (error_rate([truth[i] for i in half], [latents[i] for i in half]) for half in (ids[:80], ids[80:]))
-    assert sure < 0.9 * unsure
+    assert sure < 0.5 * unsure
 
 
 def test_a_nemo_manifest_holds_the_confident_ones(smoke, exported, confidences, tmp_path):

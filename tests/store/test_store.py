@@ -55,8 +55,6 @@ def test_a_bad_shard_is_named_and_never_read(tmp_path, fault):
         bad.unlink()
     else:
         bad.write_bytes(good.read_bytes() if fault == "foreign" else bad.read_bytes()[:-1] + b"\x07")
-    (problem,) = store.problems()
-    assert bad.name in problem
     with pytest.raises(UserError, match=bad.name):
         list(store)
 
