@@ -32,7 +32,9 @@ def step_seconds(expdir: Path) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--kills", type=int, default=50)
-    wanted, rng, landed, runs = parser.parse_args().kills, random.Random(0), Counter[str](), 0
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    wanted, rng, landed, runs = options.kills, random.Random(options.seed), Counter[str](), 0
     with tempfile.TemporaryDirectory() as folder:
         seconds = step_seconds(Path(folder, "unbroken"))
         while landed.total() < wanted:

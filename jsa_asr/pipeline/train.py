@@ -75,9 +75,8 @@ def proposal(config: Config, layout: Layout) -> None:
     )
     if best := checkpointer.progress.best:
         (row,) = (row for row in checkpointer.progress.log if row["epoch"] == best.epoch)
-        say(
-            f"{'Supervised' if layout.has('labelled') else 'Pretrained'} dev WER: {row['dev_wer']:.1f}% (epoch {best.epoch}, with the n-gram)"
-        )
+        system = "Supervised" if layout.has("labelled") else "Pretrained"
+        say(f"{system} dev WER: {row['dev_wer']:.1f}% (epoch {best.epoch}, with the n-gram)")
 
 
 def prior(config: Config, layout: Layout) -> None:

@@ -28,7 +28,10 @@ def children(pid):
 
 def test_two_ranks_give_the_one_rank_gradient(pretrained, tmp_path):
     """One step of plain gradient descent over all the speech, so the change in the weights is the gradient."""
-    one_step = "jsa={epochs: 1, batch_seconds: 999, window: 8, finishing_steps: 0, optimiser: sgd, learning_rate: 1, channel_learning_rate: 1, weight_decay: 0}"
+    one_step = (
+        "jsa={epochs: 1, batch_seconds: 999, window: 8, finishing_steps: 0, "
+        "optimiser: sgd, learning_rate: 1, channel_learning_rate: 1, weight_decay: 0}"
+    )
     one, two = (copy_of(pretrained, tmp_path / name, without=()) for name in ("one", "two"))
     rerun(one, one_step, last_stage=3)
     finish(two, one_step, "jsa.accumulate=2", *TWO, "--stop-stage=3")
