@@ -19,6 +19,7 @@ jsa:
   lm_scale: 1
   sharpness: 2
   refit_target: true
+  max_degenerate: 0.15
 baselines:
   pseudo_label: {lm_scale: 1}
 decode:

@@ -4,5 +4,5 @@ model:
   proposal: {kind: whisper, model: openai/whisper-base, train: decoder}
 pretrain:
   proposal: {learning_rate: 5.0e-5}
-jsa: {learning_rate: 8.0e-5}
+jsa: {learning_rate: 1.0e-5}
 run: {shard_utterances: 128}

@@ -5,4 +5,4 @@ model:
   proposal: {train: full}
 pretrain:
   proposal: {learning_rate: 2.0e-5}
-jsa: {learning_rate: 1.5e-5}
+jsa: {learning_rate: 5.0e-6}
