@@ -1,6 +1,7 @@
 # Synthetic speech and tiny models: every stage in about a minute, with no download.
 corpus:
   name: smoke
+  options: {labelled: 12, dev: 90, test: 60}
 model:
   frontend: {kind: log_mel, width: 24}
   proposal:
@@ -13,9 +14,9 @@ model:
   prior: {width: 32, layers: 1}
   channel: {width: 32, layers: 1}
 pretrain:
-  proposal: {min_steps: 300, batch_seconds: 12, learning_rate: 0.006, validations: 2, beam: 8, nbest: 4, searches: 3}
+  proposal: {min_steps: 300, batch_seconds: 6, learning_rate: 0.006, validations: 2, beam: 8, nbest: 4, searches: 3}
   prior: {steps: 40, batch_tokens: 512}
   channel: {min_steps: 60, batch_seconds: 12, learning_rate: 0.01, beam: 8, nbest: 4, searches: 1}
-jsa: {epochs: 4, min_steps: 0, finishing_steps: 10, batch_seconds: 20, labelled_seconds: 5, learning_rate: 0.006, beam: 8, nbest: 4, searches: 3}
+jsa: {epochs: 4, min_steps: 0, finishing_steps: 10, batch_seconds: 10, labelled_seconds: 3, learning_rate: 0.006, beam: 8, nbest: 4, searches: 3}
 decode: {beam: 8, nbest: 4, searches: 8}
 run: {shard_utterances: 48}

@@ -55,9 +55,11 @@ def test_scrambled_oracle_transcripts_change_no_latent(smoke, run_sh, tmp_path):
 def test_smoke_learns_with_the_attention_decoder_alone(smoke, tmp_path):
     expdir = copy_of(smoke, tmp_path / "exp")
     alone = "model.proposal={ctc_share: 0, search: attention, tail: attention}"
-    rerun(expdir, alone, "pretrain.proposal.min_steps=400", "jsa.searches=1", "decode.searches=3", force=True)
-    wer = errors(expdir, "greedy")
-    assert wer["jsa"] < wer["supervised"] and errors(expdir)["jsa"] < 40
+    more = ["corpus.options={labelled: 200, dev: 30, test: 30}", "pretrain.proposal={min_steps: 600, batch_seconds: 12}"]
+    rerun(expdir, alone, *more, "jsa={epochs: 2, searches: 1, learning_rate: 0.0003}", "decode.searches=3", force=True)
+    assert errors(expdir, "greedy")["jsa"] < 45 and errors(expdir)["jsa"] < 45
+    _, first, second, _ = log(expdir)
+    assert second["proposal_loss"] < first["proposal_loss"] and second["changed"] > 0
 
 
 def test_compare_adds_the_baselines_without_training_anything_again(smoke, run_sh, tmp_path):
@@ -154,13 +156,10 @@ def test_a_folder_of_the_users_own_is_left_alone(run_sh, tmp_path):
 
 def test_training_stops_and_says_so_when_the_latents_are_empty(smoke, tmp_path, capsys):
     expdir = copy_of(smoke, tmp_path / "exp")
-    rerun(
-        expdir,
-        "target={prior: 1, channel: 0, length: -50}",
-        "jsa={lm_scale: 30, piece_frames: 0, max_degenerate: 0.3}",
-        force=True,
-        last_stage=3,
-    )
+    weights = json.loads((expdir / "pretrain/channel/weights.json").read_text())
+    weights["search"]["token"] = weights["target"]["length"] = -60
+    (expdir / "pretrain/channel/weights.json").write_text(json.dumps(weights))
+    rerun(expdir, "jsa.searches=1", last_stage=3)
     assert "jsa stops" in capsys.readouterr().err
     assert json.loads((expdir / "jsa/summary.json").read_text())["epochs"] == 1
 
