@@ -6,6 +6,9 @@ from experiments import copy_of, rerun
 from killing import SMALL, finish, outcome, start, wait_until
 
 from jsa_asr.errors import UserError
+from jsa_asr.layout import Layout
+from jsa_asr.pipeline.launch import call
+from jsa_asr.pipeline.recipes import build_config, override, read_yaml
 from jsa_asr.store.header import read_header
 
 
@@ -64,7 +67,6 @@ def test_training_never_uses_a_damaged_shard(unbroken, tmp_path, shards):
     expdir = copy_of(unbroken, tmp_path / "exp", without=())
     shard = min((expdir / shards).glob("*.safetensors"))
     shard.write_bytes(shard.read_bytes()[:-1] + b"\x55")
-    stamp = expdir / "jsa/stamp.json"
-    stamp.write_text(stamp.read_text().replace('"done": true', '"done": false'))
+    config = build_config([read_yaml(expdir / "config.yaml"), override("jsa.epochs=4")])
     with pytest.raises(UserError, match=shard.name):
-        rerun(expdir, "corpus.options.unlabelled=45")
+        call(["train.system", "jsa"], config, Layout(expdir))
