@@ -1,6 +1,7 @@
 """Gradient steps: the optimiser, its step sizes, iterate averaging, and the sum of gradients over ranks."""
 
 import math
+import random
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any
@@ -50,8 +51,9 @@ class Learner:
         self.average = IterateAverage(learned(objective).values(), config.averaging)
         self._parallel = DistributedDataParallel(objective, find_unused_parameters=True) if ranks.count() > 1 else None
 
-    def backward(self, work: Sequence[Any], count: int) -> Tensor:
+    def backward(self, work: Sequence[Any], count: int, key: str) -> dict[str, float]:
         """Set the gradient of the losses of all ranks' `work` over the global `count`. Returns this rank's sums."""
+        torch.manual_seed(random.Random(f"{key} {ranks.rank()}").getrandbits(63))  # for pretrained models' dropout
         self.optimiser.zero_grad()
         self.objective.train()
         pieces, sums = list(work) or [None], []
@@ -63,7 +65,7 @@ class Learner:
                 (losses.sum() * (ranks.count() / max(count, 1))).backward()
             sums.append(losses.detach())
         self.objective.eval()
-        return torch.stack(sums).sum(0)
+        return dict(zip(self.objective.parts, torch.stack(sums).sum(0).tolist(), strict=True))
 
     def update(self, step: int, progress: float) -> None:
         """Take step number `step`, which ends the share `progress` of the run."""

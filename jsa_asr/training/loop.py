@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from itertools import repeat
 from typing import NamedTuple
 
-import torch
-
 from jsa_asr import ranks
 from jsa_asr.console import progress_bar, say
-from jsa_asr.data.batching import Position, Step, Walk, prefetched
+from jsa_asr.data.batching import Entry, Position, Step, Walk, prefetched
 from jsa_asr.evaluation.tuning import DevSet
+from jsa_asr.jsa import State
 from jsa_asr.models.batch import Batch
 from jsa_asr.models.proposals.base import Proposal
 from jsa_asr.settings import FRAMES_PER_SECOND
@@ -29,6 +28,10 @@ from jsa_asr.training.validation import fit_target
 class Loaded(NamedTuple):
     step: Step  # of all ranks
     batch: Batch | None  # this rank's share, if it has one
+
+    @property
+    def frames(self) -> int:
+        return sum(entry.frames for entry in self.step.entries)
 
 
 @dataclass(kw_only=True)
@@ -47,12 +50,8 @@ class Loop:
     seed: int
 
     def __post_init__(self) -> None:
-        self.state, self.models, self.learner = (
-            self.checkpointer.progress,
-            self.checkpointer.models,
-            self.checkpointer.learner,
-        )
-        self.device = self.learner.device
+        self.state, self.models = self.checkpointer.progress, self.checkpointer.models
+        self.learner, self.device = self.checkpointer.learner, self.checkpointer.learner.device
         steps_an_epoch = self.source.cache.frames / (self.config.batch_seconds * FRAMES_PER_SECOND)
         self.epochs = max(self.config.epochs, math.ceil(self.config.min_steps / max(steps_an_epoch, 1)))
         self.finishing_epoch = self.state.first_epoch + self.epochs
@@ -60,41 +59,39 @@ class Loop:
 
     def step(self, main: Loaded, labelled: Loaded) -> None:
         """One update of Joint Stochastic Approximation, or of supervised training if the source is transcribed."""
-        state, proposal, sums = self.state, self.models.proposal, EpochSums()
-        key = f"{self.seed} {state.position.epoch}"
+        state, key = self.state, f"{self.seed} {self.state.position.epoch}"
         batch, known = (loaded.batch and loaded.batch.to(self.device.place) for loaded in (main, labelled))
-        ids = batch.ids if batch else []
 
-        if isinstance(self.source, Transcribed):
-            samples = self.source.latents(ids, proposal)
-        else:
-            rngs = [random.Random(f"{key} {id}") for id in ids]
-            with self.learner.average.applied():
-                samples, sums = self.source.latents(
-                    main.step.entries, batch, self.models, state.weights, rngs, self.device
-                )
-
+        # Read each chain, rescore and move it, and write it back.
+        samples, sums = self._latents(main.step.entries, batch, key)
         work = examples(batch, samples, key, self.config.accumulate) if batch else []
+        # Transcribed utterances join with h known.
         if known and self.labelled:
-            transcripts = self.labelled.latents(known.ids, proposal)
+            transcripts = self.labelled.latents(known.ids, self.models.proposal)
             work += examples(known, transcripts, f"{self.seed} labelled {state.labelled_position.epoch}", 1)
-        frames = [sum(entry.frames for entry in loaded.step.entries) for loaded in (main, labelled)]
-        torch.manual_seed(
-            random.Random(f"{self.seed} {state.step} {ranks.rank()}").getrandbits(63)
-        )  # pretrained dropout
-        losses = self.learner.backward(work, sum(frames)).tolist()
-        state.frames_seen += frames[0]
-        if state.position.epoch < self.finishing_epoch:
-            progress = state.frames_seen / (self.epochs * self.source.cache.frames)
-        else:
-            progress = 0.5 + 0.5 * state.position.batch / self.finishing_steps  # the second half of the schedule again
-        self.learner.update(state.step - state.first_step, progress)
+        # Ascend log q(h|x) and log p(x|h).
+        frames = main.frames + labelled.frames
+        state.frames_seen += main.frames
+        losses = self.learner.backward(work, frames, f"{self.seed} {state.step}")
+        self.learner.update(state.step - state.first_step, self._share_done())
 
-        sums += EpochSums(
-            **{f"{name}_loss": loss for name, loss in zip(self.learner.objective.parts, losses, strict=True)}
-        )
-        state.sums += sum(ranks.gather(sums), EpochSums(frames=sum(frames)))
+        sums += EpochSums(**{f"{part}_loss": loss for part, loss in losses.items()})
+        state.sums += sum(ranks.gather(sums), EpochSums(frames=frames))
         state.step += 1
+
+    def _latents(self, entries: list[Entry], batch: Batch | None, key: str) -> tuple[list[list[State]], EpochSums]:
+        ids = batch.ids if batch else []
+        if isinstance(self.source, Transcribed):
+            return self.source.latents(ids, self.models.proposal), EpochSums()
+        rngs = [random.Random(f"{key} {id}") for id in ids]
+        with self.learner.average.applied():
+            return self.source.latents(entries, batch, self.models, self.state.weights, rngs, self.device)
+
+    def _share_done(self) -> float:
+        """Of the step sizes' schedule. The finishing epoch takes its second half again."""
+        if self.state.position.epoch < self.finishing_epoch:
+            return self.state.frames_seen / (self.epochs * self.source.cache.frames)
+        return 0.5 + 0.5 * self.state.position.batch / self.finishing_steps
 
     def run(self) -> None:
         state = self.state
@@ -115,14 +112,12 @@ class Loop:
                 validate = state.position.epoch > before.epoch and self._validates()
                 if state.position.epoch > before.epoch:
                     self._close_epoch(validate)
-                interrupts, overdue = zip(
-                    *ranks.gather((max(signals, default=0), self.checkpointer.overdue)), strict=True
-                )
-                if validate or state.stopped or any(interrupts) or any(overdue):
+                wishes = ranks.gather((max(signals, default=0), self.checkpointer.overdue))
+                if validate or state.stopped or any(map(any, wishes)):
                     self.checkpointer.save()
-                if any(interrupts):
+                if signal := max(wishes)[0]:
                     say(f"{self.name}: stopped at a checkpoint; the same command goes on from it.")
-                    raise SystemExit(128 + max(interrupts))
+                    raise SystemExit(128 + signal)
 
     def _main_batches(self, position: Position) -> Iterator[Loaded]:
         batches = self._load(self.source, self.config.batch_seconds, position)

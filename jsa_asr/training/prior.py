@@ -39,6 +39,6 @@ def train_prior(prior: Prior, text: np.ndarray, config: PriorTraining, seed: int
             sentences.append(tuple(text[starts[chosen] : ends[chosen]][:_LONGEST].tolist()))
             tokens += len(sentences[-1]) + 1
         mine = ranks.share(sentences)
-        learner.backward([mine] if mine else [], tokens)
+        learner.backward([mine] if mine else [], tokens, f"{seed} {step}")
         learner.update(step, (step + 1) / steps)
     learner.average.swap()
