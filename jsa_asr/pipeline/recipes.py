@@ -50,7 +50,7 @@ class _Loader(yaml.SafeLoader):
 
 
 _Loader.yaml_implicit_resolvers = {
-    first: [(tag, pattern) for tag, pattern in resolvers if not tag.endswith("bool") or first in "tTfF"]
+    first: [(tag, pattern) for tag, pattern in resolvers if not tag.endswith("bool") or first in set("tTfF")]
     for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
 }
 

@@ -75,7 +75,7 @@ class Loop:
         losses = self.learner.backward(work, frames, f"{self.seed} {state.step}")
         self.learner.update(state.step - state.first_step, self._share_done())
 
-        sums += EpochSums(**{f"{part}_loss": loss for part, loss in losses.items()})
+        sums += EpochSums(proposal_loss=losses.get("proposal", 0), channel_loss=losses.get("channel", 0))
         state.sums += sum(ranks.gather(sums), EpochSums(frames=frames))
         state.step += 1
 

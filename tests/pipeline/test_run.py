@@ -55,7 +55,10 @@ def test_scrambled_oracle_transcripts_change_no_latent(smoke, run_sh, tmp_path):
 def test_smoke_learns_with_the_attention_decoder_alone(smoke, tmp_path):
     expdir = copy_of(smoke, tmp_path / "exp")
     alone = "model.proposal={ctc_share: 0, search: attention, tail: attention}"
-    more = ["corpus.options={labelled: 200, dev: 30, test: 30}", "pretrain.proposal={min_steps: 600, batch_seconds: 12}"]
+    more = [
+        "corpus.options={labelled: 200, dev: 30, test: 30}",
+        "pretrain.proposal={min_steps: 600, batch_seconds: 12}",
+    ]
     rerun(expdir, alone, *more, "jsa={epochs: 2, searches: 1, learning_rate: 0.0003}", "decode.searches=3", force=True)
     assert errors(expdir, "greedy")["jsa"] < 45 and errors(expdir)["jsa"] < 45
     _, first, second, _ = log(expdir)
