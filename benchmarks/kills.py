@@ -37,17 +37,16 @@ def main() -> None:
     wanted, rng, landed, runs = options.kills, random.Random(options.seed), Counter[str](), 0
     with tempfile.TemporaryDirectory() as folder:
         seconds = step_seconds(Path(folder, "unbroken"))
+        steps = list(seconds)
         while landed.total() < wanted:
             expdir, runs = Path(folder, str(runs)), runs + 1
-            # Long steps are struck more often, and short ones often enough.
-            for step in (step for step, length in seconds.items() for _ in range(1 + min(int(length), 4))):
+            weights = [seconds[step] ** 0.5 for step in steps]  # long steps more often, and short ones often enough
+            for first in sorted(rng.choices(range(len(steps)), weights, k=min(wanted - landed.total(), 25))):
                 with start(expdir, *ARGUMENTS) as process:
-                    if landed.total() < wanted and any(line.strip() == step for line in process.stderr):
-                        time.sleep(rng.uniform(0, seconds[step] * 0.6))
+                    for step in filter(steps[first:].__contains__, map(str.strip, process.stderr)):
+                        time.sleep(rng.uniform(0, seconds[step]))
                         landed[step.split(":")[0]] += process.poll() is None
                         process.kill()
-                    else:
-                        process.communicate()
                         break
             finish(expdir, *ARGUMENTS)
             if outcome(expdir) != outcome(Path(folder, "unbroken")):
