@@ -9,6 +9,6 @@ export JSA_ASR_BIN
 "$JSA_ASR_BIN/ruff" check .
 "$JSA_ASR_BIN/ruff" format --check .
 "$JSA_ASR_BIN/shellcheck" --external-sources ./*.sh .ci/run {benchmarks,local,tools}/*.sh tools/slurm.sbatch
-"$JSA_ASR_BIN/lint-imports"
+"$JSA_ASR_BIN/lint-imports" --no-logo
 "$JSA_ASR_BIN/mypy"
 OMP_NUM_THREADS=1 exec "$JSA_ASR_BIN/pytest" --numprocesses auto --maxprocesses 4 --dist loadfile "$@"

@@ -1,4 +1,5 @@
 # whisper-base with only its decoder trained, on cached encoder output (1.5 MB an utterance). A CPU can afford it.
+# Not run at full size with these learning rates.
 include: whisper_common.yaml
 model:
   proposal: {kind: whisper, model: openai/whisper-base, train: decoder}

@@ -33,7 +33,7 @@ def experiment(expdir, errors, sets=("dev", "test"), **summary):
             write(expdir / "decode" / system / "greedy" / name / "text", with_errors([n + 1 for n in counts]))
         if system != "pretrained":
             fields = {"train_seconds": 90.0 if system == "supervised" else 300.0, "best_epoch": 1, "epochs": 2}
-            folder = expdir / ("pretrain" if system == "supervised" else system)
+            folder = expdir / ("pretrain/proposal" if system == "supervised" else system)
             write(folder / "summary.json", json.dumps(fields | (summary if system == "jsa" else {})))
     return list(errors)
 
