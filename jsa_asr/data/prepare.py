@@ -102,7 +102,7 @@ def _write_lm_text(corpus: Corpus, sets: dict[str, list[Utterance]], path: Path)
     if corpus.text is None:
         say(
             "No --text was given, so the language model learns from the labelled transcripts alone. It will know no "
-            "other words, and most of what JSA gains comes from such text: add any that you have in this language."
+            "other words, and can correct the recogniser far less: add any text that you have in this language."
         )
         lm_text.write(path, (utterance.text or "" for utterance in sets["labelled"]), held_out=())
     elif not lm_text.write(path, corpus.text, {u.text for u in sets["dev"] + sets["test"] if u.text}):
