@@ -2,7 +2,7 @@
 # Not run at full size with these learning rates.
 include: whisper_common.yaml
 model:
-  proposal: {kind: whisper, model: openai/whisper-base, train: decoder}
+  proposal: {kind: whisper, model: openai/whisper-base, train: decoder, summarise_padding: true}
 pretrain:
   proposal: {learning_rate: 5.0e-5}
 jsa: {learning_rate: 1.0e-5}

@@ -5,7 +5,7 @@ The decoder runs on its own device. Only each slot's few best tokens come to the
 
 from collections.abc import Sequence
 from itertools import chain
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -22,6 +22,22 @@ MIN_LOOP = 4  # tokens that must repeat to make a loop, so that "ll" and "anana"
 READING = np.dtype([("state", "i8"), ("tokens", "i8"), ("owed", "i8"), ("lm", "f8"), ("score", "f8")])
 
 
+class Move(NamedTuple):
+    """Utterances that have finished leave the batch. Then slot [b, w] becomes [b, parents[b, w]] and one more token."""
+
+    staying: torch.Tensor  # [B]: each one's place in the batch of the step before, in order
+    parents: torch.Tensor  # [B, W]
+    tokens: torch.Tensor  # [B, W]
+
+    def narrow(self, of_utterances: torch.Tensor) -> torch.Tensor:
+        return of_utterances if len(of_utterances) == len(self.staying) else of_utterances[self.staying]
+
+    def inherit(self, of_slots: torch.Tensor) -> torch.Tensor:
+        """From the step before's [utterances, slots, ...] to [B × W, ...]."""
+        sources = self.staying[:, None] * of_slots.shape[1] + self.parents
+        return of_slots.flatten(0, 1).index_select(0, sources.flatten())
+
+
 class Decoder(Protocol):
     """A decoder over B utterances, with W = `beam` slots for each."""
 
@@ -29,10 +45,8 @@ class Decoder(Protocol):
     def end(self) -> int:
         """The token that ends a hypothesis."""
 
-    def step(self, tokens: torch.Tensor | None, parents: torch.Tensor | None) -> torch.Tensor:
-        """Log-probabilities [B, W, V] of the next token, once slot [b, w] has become slot [b, parents[b, w]]
-        followed by tokens[b, w]. Both are None at the first step, whose result may be [B, 1, V].
-        """
+    def step(self, move: Move | None) -> torch.Tensor:
+        """Log-probabilities [B, W, V] of the next token. The first step has no move, and may give [B, 1, V]."""
 
 
 class Spelling:
@@ -71,17 +85,15 @@ def stepwise_search(
     def read(history: np.ndarray, readings: np.ndarray, tokens: np.ndarray) -> np.ndarray:
         return _read(ngram.states, ngram.arcs, spelling.tokens, spelling.offsets, rules, history, readings, tokens)
 
-    rows = np.arange(len(caps))[:, None]
     history = np.zeros((len(caps), beam, 0), np.int64)
     acoustic = np.full((len(caps), beam), -np.inf)
     readings = np.zeros((len(caps), beam), READING)
     acoustic[:, 0], readings["state"] = 0, ngram.start
-    ended: list[list[tuple[float, Hypothesis]]] = [[] for _ in caps]
-    active = np.ones(len(caps), bool)
-    moves: Sequence[torch.Tensor | None] = (None, None)
+    results: list[list[tuple[float, Hypothesis]]] = [[] for _ in caps]
+    ended, move = results, None  # `ended`, like the arrays, has only the utterances still searched
 
-    while active.any():
-        log_probs = decoder.step(*moves)
+    while ended:
+        rows, log_probs = np.arange(len(caps))[:, None], decoder.step(move)
         if log_probs.shape[2] >= len(spelling.offsets):
             raise ValueError(f"the decoder has {log_probs.shape[2]} tokens, and only {len(spelling.offsets) - 1} spelt")
         top = log_probs.topk(min(max(preselect, beam + 1), log_probs.shape[2]))
@@ -95,11 +107,11 @@ def stepwise_search(
 
         ends = tokens == decoder.end
         leaders = np.argsort(-scores, kind="stable")[:, :beam]
-        for b, rank in np.argwhere((ends & (scores > -np.inf))[rows, leaders] & active[:, None]):
+        for b, rank in np.argwhere((ends & (scores > -np.inf))[rows, leaders]):
             i = leaders[b, rank]
             ended[b].append((scores[b, i], _hypothesis(history[b, i // width], new_acoustic[b, i], new_readings[b, i])))
 
-        capped = active & (caps <= history.shape[2])
+        capped = caps <= history.shape[2]
         for b in np.flatnonzero(capped):
             if not ended[b]:
                 closed = read(history[b, None], readings[b, None], np.full((1, beam, 1), decoder.end)).ravel()
@@ -113,11 +125,14 @@ def stepwise_search(
         history = np.concatenate([history[rows, kept // width], tokens[rows, kept, None]], axis=2)
         # A bonus lets scores rise, so no bound says when to stop: go on until a beam's worth have ended higher.
         bar = [sorted(score for score, _ in found)[-beam] if len(found) >= beam else -np.inf for found in ended]
-        active &= ~capped & (scores.max(axis=1) > bar)
+        staying = np.flatnonzero(~capped & (scores.max(axis=1) > bar))
         parents = np.where(acoustic > -np.inf, kept // width, 0)  # an empty slot follows one that surely exists
-        moves = [torch.from_numpy(array).to(log_probs.device) for array in (tokens[rows, kept], parents)]
+        caps, history, acoustic, readings = (array[staying] for array in (caps, history, acoustic, readings))
+        ended = [ended[b] for b in staying]
+        arrays = (staying, parents[staying], tokens[rows, kept][staying])
+        move = Move(*(torch.from_numpy(array).to(log_probs.device) for array in arrays))
 
-    return [[hypothesis for _, hypothesis in sorted(found, key=lambda item: -item[0])[:nbest]] for found in ended]
+    return [[hypothesis for _, hypothesis in sorted(found, key=lambda item: -item[0])[:nbest]] for found in results]
 
 
 def _hypothesis(tokens: np.ndarray, acoustic: float, reading: np.void) -> Hypothesis:

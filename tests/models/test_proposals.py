@@ -26,6 +26,7 @@ PROPOSALS = {
     **{f"hybrid-{tail}": HYBRID | {"tail": tail} for tail in ("ctc", "mixture")},
     "hybrid-attention": HYBRID | {"tail": "attention", "search": "attention"},
     **{f"whisper-{train}": {"kind": "whisper", "train": train} for train in ("decoder", "lora", "full")},
+    "whisper-summarised": {"kind": "whisper", "train": "decoder", "summarise_padding": True},
     **{kind: {"kind": "wav2vec2"} for kind in ("wav2vec2", "hubert", "wavlm", "mms")},
 }
 

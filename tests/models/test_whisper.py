@@ -15,6 +15,7 @@ from jsa_asr.models.frontends import frame_count
 from jsa_asr.models.noise import Noise
 from jsa_asr.models.proposals.config import WhisperConfig
 from jsa_asr.models.proposals.whisper import WhisperProposal
+from jsa_asr.models.proposals.whisper_speech import Speech
 from jsa_asr.search.config import SearchWeights
 
 TOKENIZER, NGRAM = tiny_models.letters_and_ngram(["an ak", "kán a'n"])
@@ -132,3 +133,34 @@ def test_the_anchor_shares_the_weights_that_never_learn(tmp_path):
     proposal = build(tmp_path, settings={"train": "lora"})
     pairs = list(zip(proposal.named_parameters(), proposal.frozen_copy().parameters(), strict=True))
     assert all((copied is not own) == ("lora_" in name) == own.requires_grad for (name, own), copied in pairs)
+
+
+def test_a_summary_of_the_padding_keeps_the_speech_the_outliers_and_the_sum():
+    hidden = torch.randn(2, 1500, 4, generator=torch.Generator().manual_seed(0))
+    hidden[:, 900] = 50
+    speech = Speech.summarised(hidden, [100, 1490])
+    counts = speech.bias.exp()
+    assert counts.sum(1).tolist() == pytest.approx([1500, 1500])
+    assert (counts > 0).sum(1).tolist() == [48 + 108, 1500]
+    torch.testing.assert_close((speech.hidden * counts[..., None]).sum(1), hidden.sum(1), atol=1e-3, rtol=0)
+    assert speech.hidden[0, 48:148].equal(hidden[0, :100])
+    assert counts[0, (speech.hidden[0] == 50).all(1)].tolist() == [1]
+
+
+@torch.no_grad()
+def test_greedy_hears_all_the_padding_as_transformers_does(tmp_path, proposal):
+    summarising = build(tmp_path, settings={"summarise_padding": True})
+    summarising.load_state_dict(proposal.state_dict())
+    encoded = encode(summarising)
+    encoded.speech.hidden.normal_(std=100)
+    assert summarising.greedy(encoded) == proposal.greedy(encode(proposal))
+
+
+@torch.no_grad()
+def test_the_likeliest_tokens_keep_their_precision_in_bfloat16(proposal):
+    encoded = encode(proposal)
+    x = 5 * torch.randn(20, encoded.hidden.shape[2], generator=torch.Generator().manual_seed(0))
+    exact = proposal._decoder(encoded).predict(x).topk(4)
+    with torch.autocast("cpu", torch.bfloat16):
+        mixed = proposal._decoder(encode(proposal)).predict(x).gather(1, exact.indices)
+    torch.testing.assert_close(mixed.diff(), exact.values.diff(), atol=1e-5, rtol=0)

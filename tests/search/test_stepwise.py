@@ -25,11 +25,12 @@ class Scripted:
     def __init__(self, rule, utterances, end=0):
         self.rule, self.utterances, self.end = rule, utterances, end
 
-    def step(self, tokens, parents):
-        if tokens is None:
+    def step(self, move):
+        if move is None:
             self.slots = [[()] for _ in self.utterances]
         else:
-            moves = zip(self.slots, parents.tolist(), tokens.tolist(), strict=True)
+            self.utterances = [self.utterances[b] for b in move.staying]
+            moves = zip([self.slots[b] for b in move.staying], move.parents.tolist(), move.tokens.tolist(), strict=True)
             self.slots = [[(*old[p], t) for p, t in zip(ps, ts, strict=True)] for old, ps, ts in moves]
         rows = [[self.rule(u, slot) for slot in slots] for u, slots in zip(self.utterances, self.slots, strict=True)]
         return torch.tensor(np.array(rows))

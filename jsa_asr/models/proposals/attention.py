@@ -15,6 +15,7 @@ from jsa_asr.models.batch import pad_tokens, slots, within
 from jsa_asr.models.linear import Linear
 from jsa_asr.models.noise import Noise
 from jsa_asr.models.text_encoder import feed_forward
+from jsa_asr.search.stepwise import Move
 
 _HEAD_WIDTH = 32
 _FRAMES_PER_TOKEN = 4  # a token's position is coded like that of the frame where it is roughly spoken
@@ -122,11 +123,14 @@ class Stepper:
     end: int = BOUNDARY
     past: list[Tensor] = field(default_factory=list)
 
-    def step(self, tokens: Tensor | None, parents: Tensor | None) -> Tensor:
-        utterances, device = len(self.memory.real), self.memory.real.device
-        if tokens is None or parents is None:
-            tokens = torch.full((utterances, 1), BOUNDARY, device=device)
+    def step(self, move: Move | None) -> Tensor:
+        memory = self.memory
+        if move is None:
+            tokens = torch.full((len(memory.real), 1), BOUNDARY, device=memory.real.device)
         else:
-            firsts = torch.arange(utterances, device=device)[:, None] * (len(self.past[0]) // utterances)
-            self.past = [seen.index_select(0, (firsts + parents).flatten()) for seen in self.past]
+            tokens = move.tokens
+            self.past = [move.inherit(seen.unflatten(0, (len(memory.real), -1))) for seen in self.past]
+            self.memory = Memory(
+                [tuple(map(move.narrow, pair)) for pair in memory.keys_values], move.narrow(memory.real)
+            )
         return self.decoder(self.memory, tokens[..., None], self.past)[:, :, 0]

@@ -26,6 +26,7 @@ class WhisperConfig(Settings):
     train: Literal["lora", "decoder", "full"] = Field("lora", description="lora adapts the encoder and the decoder.")
     lora_rank: PositiveInt = Field(32, description="Of the update to each linear layer.")
     cache_encoder: bool = Field(True, description="With train=decoder, store its output: 3 kB × width an utterance.")
+    summarise_padding: bool = Field(False, description="The decoder attends to 48 frames for all the padding.")
     gradient_checkpointing: bool = Field(False, description="Compute each layer twice, in much less memory.")
     tokens_per_second: PositiveFloat | None = Field(
         None, description="The most that a transcript has. Default: 15, or 45 in scripts that Whisper spells in bytes."

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from jsa_asr.jsa import State
 from jsa_asr.models.noise import uniforms
-from jsa_asr.search.stepwise import Decoder
+from jsa_asr.search.stepwise import Decoder, Move
 
 
 def choose(log_probs: Tensor, chances: Tensor) -> Tensor:
@@ -22,33 +22,36 @@ def draw_stepwise(
 ) -> list[list[State]]:
     """Ancestral sampling. A draw that has not ended after `cap` tokens is returned with that many."""
     chances = uniforms(rngs, caps, count)[..., None]
-    return _unroll(
-        decoder, caps, count, lambda step, scores: choose(scores, chances[:, step].to(scores.device))[..., 0]
-    )
+
+    def pick(rows: list[int], step: int, log_probs: Tensor) -> Tensor:
+        return choose(log_probs, chances[rows, step].to(log_probs.device))[..., 0]
+
+    return _unroll(decoder, caps, count, pick)
 
 
 def greedy_stepwise(decoder: Decoder, caps: Sequence[int]) -> list[State]:
-    return [only for (only,) in _unroll(decoder, caps, 1, lambda _, scores: scores.argmax(2))]
+    return [only for (only,) in _unroll(decoder, caps, 1, lambda _rows, _step, log_probs: log_probs.argmax(2))]
 
 
 def _unroll(
-    decoder: Decoder, caps: Sequence[int], count: int, pick: Callable[[int, Tensor], Tensor]
+    decoder: Decoder, caps: Sequence[int], count: int, pick: Callable[[list[int], int, Tensor], Tensor]
 ) -> list[list[State]]:
-    log_probs = decoder.step(None, None)[:, :1].expand(-1, count, -1)
-    device = log_probs.device
-    limits = torch.tensor(caps, device=device)[:, None]
-    parents = torch.zeros(len(caps), count, dtype=torch.long, device=device)
-    ended, lengths, steps = parents.bool(), parents.clone(), []
+    """`pick` chooses tokens [rows, count] for the utterances that have a draw still going."""
+    log_probs = decoder.step(None)[:, :1].expand(-1, count, -1)
+    drawn: list[list[list[int]]] = [[[] for _ in range(count)] for _ in caps]
+    rows = list(range(len(caps)))
+    slots = torch.arange(count, device=log_probs.device)
     for step in range(max(caps)):
-        steps.append(pick(step, log_probs))
-        ended |= steps[-1] == decoder.end
-        lengths += ~ended
-        ended |= lengths == limits
-        if ended.all():
+        tokens, staying = pick(rows, step, log_probs), []
+        for place, (row, picked) in enumerate(zip(rows, tokens.tolist(), strict=True)):
+            for draw, token in zip(drawn[row], picked, strict=True):
+                if len(draw) == step < caps[row] and token != decoder.end:
+                    draw.append(token)
+            if step < max(map(len, drawn[row])) < caps[row]:
+                staying.append(place)
+        if not staying:
             break
-        log_probs = decoder.step(steps[-1], parents)
-        parents = torch.arange(count, device=device).expand_as(parents)
-    return [
-        [tuple(tokens[:length]) for tokens, length in zip(drawn, sizes, strict=True)]
-        for drawn, sizes in zip(torch.stack(steps, 2).tolist(), lengths.tolist(), strict=True)
-    ]
+        rows, places = [rows[place] for place in staying], slots.new_tensor(staying)
+        parents = (slots if step else slots * 0).expand(len(rows), -1)  # the first step has one slot
+        log_probs = decoder.step(Move(places, parents, tokens[places]))
+    return [list(map(tuple, own)) for own in drawn]

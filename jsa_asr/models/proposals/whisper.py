@@ -3,7 +3,7 @@
 import copy
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
@@ -24,11 +24,12 @@ from jsa_asr.models.proposals.config import WhisperConfig
 from jsa_asr.models.proposals.sampling import draw_stepwise, greedy_stepwise
 from jsa_asr.models.proposals.waveforms import from_pcm, masked, to_pcm
 from jsa_asr.models.proposals.whisper_decoder import WhisperDecoder, in_working_type
+from jsa_asr.models.proposals.whisper_speech import Speech
 from jsa_asr.models.proposals.whisper_vocabulary import WhisperVocabulary
 from jsa_asr.search.config import SearchWeights
 from jsa_asr.search.hypothesis import Hypothesis
 from jsa_asr.search.ngram import Ngram
-from jsa_asr.search.stepwise import Decoder, stepwise_search
+from jsa_asr.search.stepwise import Decoder, Move, stepwise_search
 from jsa_asr.settings import FRAMES_PER_SECOND
 
 _LORA_LAYERS = ["q_proj", "k_proj", "v_proj", "out_proj", "fc1", "fc2"]
@@ -42,6 +43,7 @@ _END_MARGIN = 3.0  # nats
 @dataclass(frozen=True, eq=False)
 class WhisperOutput:
     hidden: Tensor  # [utterances, 1500, width]
+    speech: Speech  # what q attends to: `hidden`, or a summary of it
     caps: list[int]  # a draw that has not ended after this many tokens is cut off
 
 
@@ -55,11 +57,11 @@ class _EndsWithTheSpeech:
     def __init__(self, decoder: Decoder) -> None:
         self.decoder, self.end = decoder, decoder.end
 
-    def step(self, tokens: Tensor | None, parents: Tensor | None) -> Tensor:
-        log_probs = self.decoder.step(tokens, parents)
-        going_on, ending = log_probs[..., : self.end], log_probs[..., self.end :]
-        lead = ending - going_on.amax(2, keepdim=True)
-        going_on.masked_fill_(lead > _END_MARGIN, -torch.inf)
+    def step(self, move: Move | None) -> Tensor:
+        log_probs = self.decoder.step(move)
+        going_on, ending = log_probs[..., : self.end], log_probs[..., self.end]
+        lead = ending - going_on.amax(2)
+        going_on[(lead > _END_MARGIN).nonzero(as_tuple=True)] = -torch.inf
         ending.masked_fill_(lead < -_END_MARGIN, -torch.inf)
         return log_probs
 
@@ -148,17 +150,19 @@ class WhisperProposal(Proposal[WhisperOutput]):
     def encode(self, batch: Batch, noise: Noise | None = None) -> WhisperOutput:
         if self._caches_encoder:
             hidden = torch.stack([in_working_type(torch.from_numpy(x).to(self.model.device)) for x in batch.inputs])
-            if noise:  # the decoder cannot do without some of these channels
-                hidden = masked(hidden, noise, self.config.masking.model_copy(update={"channels": 0}))
         else:
             hidden = self._listen(list(map(from_pcm, batch.inputs)), noise)
-        return WhisperOutput(hidden, list(map(self._cap, batch.frames.tolist())))
+        frames = batch.frames.tolist()
+        speech = Speech.summarised(hidden, frames) if self.config.summarise_padding else Speech(hidden)
+        if noise and self._caches_encoder:
+            speech = speech.masked(noise, self.config.masking)
+        return WhisperOutput(hidden, speech, list(map(self._cap, frames)))
 
     def _decoder(self, encoded: WhisperOutput) -> WhisperDecoder:
         decoder = None if torch.is_grad_enabled() else self._latest.get(encoded)
         if decoder is None:
             self._latest.clear()
-            decoder = WhisperDecoder(self.model.model.decoder, self.vocabulary, self.suppression, encoded.hidden)
+            decoder = WhisperDecoder(self.model.model.decoder, self.vocabulary, self.suppression, encoded.speech)
             if not torch.is_grad_enabled():
                 self._latest[encoded] = decoder
         return decoder
@@ -195,6 +199,9 @@ class WhisperProposal(Proposal[WhisperOutput]):
 
     @torch.no_grad()
     def greedy(self, encoded: WhisperOutput) -> list[State]:
+        """On the whole of the encoder's output, since this is what an export does in transformers."""
+        if encoded.speech.hidden is not encoded.hidden:
+            encoded = replace(encoded, speech=Speech(encoded.hidden))
         return list(map(self._marked, greedy_stepwise(self._decoder(encoded).stepper(), encoded.caps), encoded.caps))
 
     @torch.no_grad()

@@ -17,9 +17,12 @@ from torch.nn.functional import gelu, linear, scaled_dot_product_attention
 from torch.utils.checkpoint import checkpoint
 
 from jsa_asr.jsa import State
+from jsa_asr.models.proposals.whisper_speech import Speech
 from jsa_asr.models.proposals.whisper_vocabulary import WhisperVocabulary
+from jsa_asr.search.stepwise import Move
 
-_POSITIONS_AT_ONCE = 1024  # in the output layer, which is 50,000 wide
+_POSITIONS_AT_ONCE = {"cpu": 128, "cuda": 1024}  # in the output layer, which is 50,000 wide
+_PRECISE = 8  # of each position's logits
 
 
 def in_working_type(x: Tensor) -> Tensor:
@@ -52,7 +55,7 @@ class _Layer:
         return self._heads(self.keys_values(hidden)).chunk(2, 1)
 
     def __call__(
-        self, x: Tensor, speech: Sequence[Tensor], visible: Tensor | None, past: Tensor | None
+        self, x: Tensor, speech: Sequence[Tensor], bias: Tensor | None, visible: Tensor | None, past: Tensor | None
     ) -> tuple[Tensor, Tensor]:
         """x: [utterances × slots, steps, width]. Also returns the keys and values so far, the next call's `past`."""
         own = self._heads(self.own(self.norms[0](x)))
@@ -63,12 +66,12 @@ class _Layer:
         attended = scaled_dot_product_attention(queries, keys, values, attn_mask=visible)
         x = x + self.combine_own(attended.transpose(1, 2).flatten(2))
         queries = self._heads(self.query(self.norms[1](x)).reshape(len(speech[0]), -1, x.shape[2]))
-        attended = scaled_dot_product_attention(queries, speech[0], speech[1])
+        attended = scaled_dot_product_attention(queries, speech[0], speech[1], attn_mask=bias)
         x = x + self.combine_speech(attended.transpose(1, 2).reshape(x.shape))
         return x + self.contract(gelu(self.expand(self.norms[2](x)))), seen
 
-    def teacher_forced(self, x: Tensor, hidden: Tensor, visible: Tensor) -> Tensor:
-        return self(x, self.remember(hidden), visible, None)[0]
+    def teacher_forced(self, x: Tensor, hidden: Tensor, bias: Tensor | None, visible: Tensor) -> Tensor:
+        return self(x, self.remember(hidden), bias, visible, None)[0]
 
 
 class _Trees(NamedTuple):
@@ -99,24 +102,34 @@ class _Trees(NamedTuple):
 
 
 class WhisperDecoder:
-    """The decoder, listening to one batch's encoder output `hidden`."""
+    """The decoder, listening to one batch's speech."""
 
-    def __init__(self, decoder: Any, vocabulary: WhisperVocabulary, suppression: Tensor, hidden: Tensor) -> None:
+    def __init__(self, decoder: Any, vocabulary: WhisperVocabulary, suppression: Tensor, speech: Speech) -> None:
         self.decoder, self.vocabulary, self.suppression = decoder, vocabulary, suppression
-        self.device = hidden.device
-        self.hidden = in_working_type(hidden)
+        self.device = speech.hidden.device
+        self.hidden = in_working_type(speech.hidden)
+        self.bias = None if speech.bias is None else in_working_type(speech.bias)[:, None, None]
+        self.output = decoder.embed_tokens.weight[: len(suppression)]
+        self.rough_output = in_working_type(self.output)
         self.layers = [_Layer(layer, self.hidden.dtype) for layer in decoder.layers]
         self.speech: list[Sequence[Tensor]] = []  # each layer's keys and values, once a `Stepper` has needed them
 
     def predict(self, x: Tensor) -> Tensor:
-        """Log-probabilities of the text tokens and the end. Always in float32: a bfloat16 logit is off by 0.1."""
+        """Log-probabilities of the text tokens and the end.
+
+        A bfloat16 logit is off by up to 0.1, so the likeliest tokens' logits are computed again in float32.
+        """
         with torch.autocast(self.device.type, enabled=False):
-            output = self.decoder.embed_tokens.weight[: len(self.suppression)]
-            return linear(self.decoder.layer_norm(x.float()), output, self.suppression).log_softmax(-1)
+            x = self.decoder.layer_norm(x.float())
+            logits = linear(x.to(self.rough_output.dtype), self.rough_output) + self.suppression
+            if self.rough_output.dtype != x.dtype:
+                best = logits.detach().topk(min(_PRECISE, logits.shape[1]), sorted=False).indices
+                logits.scatter_(1, best, (self.output[best] * x[:, None]).sum(2) + self.suppression[best])
+            return logits.log_softmax(1)
 
     def stepper(self) -> "Stepper":
         self.speech = self.speech or [[x.contiguous() for x in layer.remember(self.hidden)] for layer in self.layers]
-        return Stepper(self, self.vocabulary.end)
+        return Stepper(self, self.vocabulary.end, self.speech, self.bias)
 
     def score(self, rows: Sequence[int], targets: Sequence[State], recompute: bool) -> Tensor:
         """[candidates]: the log-probability of the non-empty token sequence targets[i] for utterance rows[i]."""
@@ -125,23 +138,21 @@ class WhisperDecoder:
         x = self.decoder.embed_tokens(tokens) + self.decoder.embed_positions.weight[depths]
         for number, layer in enumerate(self.layers):
             if self.speech:
-                x = layer(x, self.speech[number], visible, None)[0]
+                x = layer(x, self.speech[number], self.bias, visible, None)[0]
             elif recompute:
-                x = checkpoint(layer.teacher_forced, x, self.hidden, visible, use_reentrant=False)
+                x = checkpoint(layer.teacher_forced, x, self.hidden, self.bias, visible, use_reentrant=False)
             else:
-                x = layer.teacher_forced(x, self.hidden, visible)
+                x = layer.teacher_forced(x, self.hidden, self.bias, visible)
         return self._sum_along(trees.paths, targets, x.flatten(0, 1))
 
     def _sum_along(self, paths: Sequence[np.ndarray], targets: Sequence[State], x: Tensor) -> Tensor:
         """The output layer runs once on each node that predicts something."""
-        width = len(self.suppression)
+        width, at_once = len(self.suppression), _POSITIONS_AT_ONCE[self.device.type]
         nodes, places = np.unique(np.concatenate(paths), return_inverse=True)
         wanted, order = np.unique(places * width + np.concatenate(targets), return_inverse=True)
-        block = _POSITIONS_AT_ONCE * width
+        block = at_once * width
         counts = np.bincount(wanted // block).tolist()
-        parts = zip(
-            self._tensor(nodes).split(_POSITIONS_AT_ONCE), self._tensor(wanted % block).split(counts), strict=True
-        )
+        parts = zip(self._tensor(nodes).split(at_once), self._tensor(wanted % block).split(counts), strict=True)
         log_probs = torch.cat([self.predict(x[part]).flatten()[chosen] for part, chosen in parts] + [x.new_zeros(1)])
         lengths = np.array([len(target) for target in targets])
         table = np.full((len(targets), lengths.max()), len(wanted))  # padding points at the zero
@@ -158,21 +169,24 @@ class Stepper:
 
     whisper: WhisperDecoder
     end: int
-    past: list[Tensor | None] = field(default_factory=list)
-    position: int = 0
+    speech: list[Sequence[Tensor]]
+    bias: Tensor | None
+    past: list[Tensor] = field(default_factory=list)  # each layer's [utterances, slots, 2 × heads, steps, head width]
 
-    def step(self, tokens: Tensor | None, parents: Tensor | None) -> Tensor:
-        whisper, utterances, visible = self.whisper, len(self.whisper.hidden), None
-        if tokens is None or parents is None:
-            tokens = torch.tensor(whisper.vocabulary.prefix, device=whisper.device).expand(utterances, -1)
+    def step(self, move: Move | None) -> Tensor:
+        whisper, visible = self.whisper, None
+        past: Sequence[Tensor | None] = [None] * len(whisper.layers)
+        if move is None:
+            tokens = torch.tensor(whisper.vocabulary.prefix, device=whisper.device).expand(len(whisper.hidden), -1)
             visible = torch.ones(tokens.shape[1], tokens.shape[1], dtype=torch.bool, device=whisper.device).tril()
-            self.past, self.position = [None] * len(whisper.layers), 0
+            start = 0
         else:
-            tokens, slots = tokens.reshape(-1, 1), len(self.past[0]) // utterances  # type: ignore[arg-type]
-            sources = (parents + torch.arange(0, utterances * slots, slots, device=whisper.device)[:, None]).flatten()
-            self.past = [seen.index_select(0, sources) for seen in self.past]  # type: ignore[union-attr]
-        start, self.position = self.position, self.position + tokens.shape[1]
-        x = whisper.decoder.embed_tokens(tokens) + whisper.decoder.embed_positions.weight[start : self.position]
-        for number, layer in enumerate(whisper.layers):
-            x, self.past[number] = layer(x, whisper.speech[number], visible, self.past[number])
+            tokens, start, past = move.tokens.reshape(-1, 1), self.past[0].shape[3], list(map(move.inherit, self.past))
+            self.speech = [list(map(move.narrow, pair)) for pair in self.speech]
+            self.bias = None if self.bias is None else move.narrow(self.bias)
+        x = whisper.decoder.embed_tokens(tokens) + whisper.decoder.embed_positions.weight[start:][: tokens.shape[1]]
+        utterances, self.past = len(self.speech[0][0]), []
+        for layer, speech, before in zip(whisper.layers, self.speech, past, strict=True):
+            x, seen = layer(x, speech, self.bias, visible, before)
+            self.past.append(seen.unflatten(0, (utterances, -1)))
         return whisper.predict(x[:, -1]).unflatten(0, (utterances, -1))
