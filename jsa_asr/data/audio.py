@@ -16,6 +16,7 @@ from jsa_asr.errors import UserError
 SAMPLE_RATE = 16000
 MAX_OVERSHOOT = 0.5  # seconds by which a segment may pass the end of its recording, as in Kaldi
 BLOCK_FRAMES = 2**18
+UNKNOWN_FRAMES = 2**63 - 1  # what libsndfile gives for a stream that does not say its length
 
 
 class AudioError(UserError):
@@ -106,6 +107,9 @@ class AudioReader:
         except soundfile.LibsndfileError as error:
             sound.position = -1
             raise _fault(utterance, f"cut off or damaged ({error.error_string.rstrip('.')})") from None
+        # FLAC's header is exact, and a file that stops between two of its frames decodes without an error.
+        if sound.format == "FLAC" and position < last and sound.frames != UNKNOWN_FRAMES:
+            raise _fault(utterance, "cut off or damaged")
         if position == first:
             raise _fault(utterance, f"no samples from {utterance.start:g} s on" if first else "no samples")
         if utterance.end is not None and utterance.end - position / rate >= MAX_OVERSHOOT:

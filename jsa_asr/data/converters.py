@@ -60,11 +60,11 @@ def pipe_commands(pipe: str, allow_shell: bool) -> list[list[str]]:
 def ffmpeg_commands(path: str, rate: int) -> list[list[str]]:
     # AU, because a stream of it needs no length in its header.
     output = ["-vn", "-ar", str(rate), "-c:a", "pcm_f32be", "-f", "au", "-"]
-    return [["ffmpeg", "-nostdin", "-v", "error", "-protocol_whitelist", "file", "-i", f"file:{path}", *output]]
+    return [["ffmpeg", "-nostdin", "-v", "warning", "-protocol_whitelist", "file", "-i", f"file:{path}", *output]]
 
 
-def run(commands: list[list[str]], output: IO[bytes]) -> None:
-    """Run a pipeline into the file `output`."""
+def run(commands: list[list[str]], output: IO[bytes]) -> str:
+    """Run a pipeline into the file `output`, and return its messages."""
     with tempfile.TemporaryFile() as log:
         processes: list[subprocess.Popen[bytes]] = []
         for command in commands:
@@ -82,3 +82,4 @@ def run(commands: list[list[str]], output: IO[bytes]) -> None:
         if code and not closed_on:
             raise ConverterError(f"{command[0]} failed ({messages.splitlines()[-1].strip()[:200]})")
     output.seek(0)
+    return messages

@@ -86,17 +86,71 @@ def test_joined_mp3s_are_never_silently_cut_short(tmp_path, monkeypatch):
         read(path)
 
 
-@pytest.mark.parametrize("suffix", ["wav", "flac", "ogg"])
+def assert_reads_only_whole(path, seconds):
+    content = path.read_bytes()
+    assert len(read(path)) / 16000 == pytest.approx(seconds, abs=0.2)
+    for share in (0.5, 0.95):
+        with pytest.raises(AudioError, match="cut off"):
+            read(write(path, content[: int(share * len(content))]))
+
+
+@pytest.mark.parametrize("suffix", ["wav", "wavex", "rf64", "w64", "aiff", "au", "nist", "flac", "ogg"])
 def test_a_cut_off_file_is_a_fault(tmp_path, suffix):
-    content = audio(tmp_path / f"a.{suffix}", 5).read_bytes()
+    assert_reads_only_whole(audio(tmp_path / f"a.{suffix}", 5), 5)
+
+
+@needs_ffmpeg
+@pytest.mark.parametrize("suffix", ["m4a", "webm", "caf", "opus"])
+def test_a_cut_off_file_is_a_fault_though_ffmpeg_would_decode_it(tmp_path, suffix):
+    path = tmp_path / f"b.{suffix}"
+    subprocess.run(["ffmpeg", "-v", "error", "-i", audio(tmp_path / "a.wav", 3), "-movflags", "faststart", path])
+    assert_reads_only_whole(path, 3)
+
+
+def test_a_cut_off_wav_is_a_fault_behind_many_tags(tmp_path):
+    wav, tags = audio(tmp_path / "a.wav", 2).read_bytes(), b"JUNK\4\0\0\0tags" * 400
+    tagged = b"RIFF" + struct.pack("<I", len(wav) + len(tags) - 8) + wav[8:36] + tags + wav[36:]
+    assert_reads_only_whole(write(tmp_path / "tagged.wav", tagged), 2)
+
+
+def test_a_flac_that_stops_between_frames_is_a_fault(tmp_path):
+    flac = audio(tmp_path / "a.flac", 2).read_bytes()
+    frame_header = flac[flac.index(b"\xff\xf8", 42) :][:4]
     with pytest.raises(AudioError, match="cut off"):
-        read(write(tmp_path / f"b.{suffix}", content[: len(content) // 2]))
+        read(write(tmp_path / "b.flac", flac[: flac.index(frame_header, len(flac) // 2)]))
+
+
+@needs_ffmpeg
+@pytest.mark.parametrize("kind", ["wav", "w64", "aiff", "au", "caf", "flac", "webm"])
+def test_a_file_saved_from_a_pipe_is_not_cut_off(tmp_path, kind):
+    command = ["ffmpeg", "-v", "error", "-i", audio(tmp_path / "a.wav", 1), "-f", kind, "-"]
+    assert len(read(write(tmp_path / f"b.{kind}", subprocess.check_output(command)))) == pytest.approx(16000, abs=200)
+
+
+@pytest.mark.parametrize(("suffix", "options"), [("ogg", {}), ("ogg", {"subtype": "OPUS"}), ("wav", {})])
+def test_joined_files_are_read_to_the_end_without_ffmpeg(tmp_path, monkeypatch, suffix, options):
+    monkeypatch.setenv("PATH", "")
+    stereo = np.stack([tone(48000, 2)] * 2, axis=1)
+    first = audio(tmp_path / f"a.{suffix}", samples=tone(16000), **options).read_bytes()
+    second = audio(tmp_path / f"b.{suffix}", samples=stereo, rate=48000, **options).read_bytes()
+    path = write(tmp_path / f"joined.{suffix}", first + second + first + b"TAG" + bytes(125))
+    assert len(read(path)) == 4 * 16000
+    assert_is_tone(read(path, start=1, end=3), 2)
+    assert_is_tone(read(path, start=3))
+
+
+def test_a_cut_off_link_of_an_ogg_chain_is_a_fault(tmp_path):
+    link = audio(tmp_path / "a.ogg", 5).read_bytes()
+    for chain in (link[: len(link) // 2] + link, link + link[: len(link) // 2]):
+        with pytest.raises(AudioError, match="cut off"):
+            read(write(tmp_path / "chain.ogg", chain))
 
 
 def test_other_faults_name_their_cause(tmp_path):
     for path, cause in [
         (tmp_path / "missing.wav", "no such file"),
         (write(tmp_path / "empty.wav", b""), "empty file"),
+        (write(tmp_path / "bare.raw", bytes(100)), "a .raw file does not say its rate"),
         (audio(tmp_path / "header.wav", 0), "no samples"),
         (audio(tmp_path / "nan.wav", samples=np.array([0, np.nan]), subtype="FLOAT"), "NaN"),
     ]:
