@@ -31,9 +31,10 @@ class Tokenizer:
         self._processor = sentencepiece.SentencePieceProcessor(model_proto=model)
         self.size: int = self._processor.get_piece_size()
         self.pieces = ["", "", *(self._processor.id_to_piece(i).replace(_SPACE, " ") for i in range(2, self.size))]
-        self._characters = all(len(piece) <= 1 for piece in self.pieces)
-        # The token that stands between words, where there is exactly one.
-        self.separator = self.pieces.index(" ") if self._characters and " " in self.pieces else None
+        # The token that stands between words and nowhere else. A subword model starts each text with a space too, even
+        # if its size leaves room for characters alone.
+        characters = all(len(piece) <= 1 for piece in self.pieces) and len(self.encode("a")) == 1
+        self.separator = self.pieces.index(" ") if characters and " " in self.pieces else None
 
     @classmethod
     def load(cls, path: Path) -> Self:

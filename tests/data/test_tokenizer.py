@@ -24,3 +24,10 @@ def test_only_one_token_sequence_stands_for_a_text():
     assert space == tokenizer.separator and tokenizer.is_canonical(())
     for tokens in [(space, a), (a, space), (a, space, space, b), (a, UNKNOWN), (a, BOUNDARY, b)]:
         assert not tokenizer.is_canonical(tokens)
+
+
+@pytest.mark.parametrize("kind", ["unigram", "bpe"])
+def test_a_space_that_starts_every_text_is_no_separator(kind):
+    tokenizer = Tokenizer.train(["漢字 文字"], TokenizerConfig(kind=kind, size=3))
+    assert [tokenizer.pieces[token] for token in tokenizer.encode("漢字")] == [" ", "漢", "字"]
+    assert tokenizer.separator is None
