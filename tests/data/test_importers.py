@@ -193,6 +193,22 @@ def test_a_hub_dataset_of_loose_files(read, hub):
     assert texts(read("owner/speech")) == {key: text for key, text, _ in ROWS}
 
 
+def test_hub_splits_that_share_a_folder_stay_apart(read, hub):
+    folder(hub, {"train_1": None, "train_2": None, "test_1": None})
+    assert list(texts(read("owner/speech", role="unlabelled"))) == ["train_1", "train_2"]
+    assert list(texts(read("owner/speech@test"))) == ["test_1"]
+
+
+def test_parquet_beside_the_training_split_is_no_part_of_it(tmp_path, read):
+    import pyarrow.parquet
+
+    (root := tmp_path / "in").mkdir()
+    for name in ("test", "invalidated", "train"):  # each, once added, is the best there is to train on
+        table = pyarrow.Table.from_pylist([{"path": f"{name}.wav", "text": name}])
+        pyarrow.parquet.write_table(table, root / f"{name}-00000-of-00001.parquet")
+        assert [utterance.text for utterance in read(root, role="labelled")] == [name]
+
+
 def test_a_mistyped_path_is_not_taken_for_a_hub_name(tmp_path, read, monkeypatch):
     monkeypatch.chdir(as_kaldi(tmp_path / "data").parent)
     for source in ("data/trian", "dta/train.csv", ""):

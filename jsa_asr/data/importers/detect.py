@@ -57,7 +57,7 @@ class _Importer:
         # With a folder `data` here, `data/trian` is a slip and not a dataset.
         is_hub_name = huggingface.HUB_NAME.fullmatch(source) and not Path(source.split("/")[0]).exists()
         if is_hub_name and not (folder.is_audio(path) or _is_manifest(path) or path.suffix == ".parquet"):
-            return huggingface.read_hub(source, self.work_dir, self.role, self.problems, self._folder)
+            return huggingface.read_hub(source, self.work_dir, self.role, self.problems, self._files)
         raise UserError(f"{source}: no such file or folder; check the path")
 
     def _file(self, path: Path) -> list[Utterance]:
@@ -85,39 +85,41 @@ class _Importer:
                 if (table := root / f"{name}.tsv").exists():
                     say(f"{root}: taking Common Voice's {table.name}; for another, give its path")
                     return self._file(table)
+        return self._files(root, folder.walk(root))
 
-        paths = folder.walk(root)
+    def _files(self, root: Path, paths: list[Path]) -> list[Utterance]:
         if metadata := [path for path in paths if path.stem.lower() == "metadata" and _is_manifest(path, ".txt")]:
-            return self._with_metadata(root, metadata, paths)
+            return self._with_metadata(_only(root, metadata), paths)
         if any(path.name.endswith(".trans.txt") for path in paths):
             return folder.read_librispeech(paths, self.encoding, self.problems)
         if parquet := [path for path in paths if path.suffix == ".parquet"]:
             return huggingface.read_parquet(root, parquet, self.work_dir, self.role, self.problems)
         inner = [path.parent for path in paths if path.name == "wav.scp"]
-        manifests = inner or _manifests(root, paths)
-        if len(manifests) > 1:
-            names = ", ".join(str(path.relative_to(root)) for path in manifests[:8])
-            raise UserError(f"{root}: holds several sets ({names}); give the path of one")
-        if manifests:
-            say(f"{root}: taking the utterances of {manifests[0].relative_to(root)}")
-            return self.read(str(manifests[0]))
+        if manifests := inner or _manifests(root, paths):
+            manifest = _only(root, manifests)
+            say(f"{root}: taking the utterances of {manifest.relative_to(root)}")
+            return self.read(str(manifest))
         return folder.read_folder(root, paths, self.encoding, self.problems)
 
-    def _with_metadata(self, root: Path, metadata: list[Path], paths: list[Path]) -> list[Utterance]:
+    def _with_metadata(self, metadata: Path, paths: list[Path]) -> list[Utterance]:
         """Audio that the metadata leaves out is untranscribed."""
-        if len(metadata) > 1:
-            names = ", ".join(str(path.relative_to(root)) for path in metadata[:8])
-            raise UserError(f"{root}: holds several sets ({names}); give the path of one")
-        utterances = self._file(metadata[0])
+        utterances = self._file(metadata)
         listed = {os.path.realpath(audio) for audio in {utterance.audio for utterance in utterances}}
         rest = [str(path) for path in paths if folder.is_audio(path) and os.path.realpath(path) not in listed]
         if not rest or self.problems:
             return utterances
-        say(f"{metadata[0]}: it leaves out {counted(len(rest), 'audio file')}, taken as untranscribed: {rest[0]}, …")
+        say(f"{metadata}: it leaves out {counted(len(rest), 'audio file')}, taken as untranscribed: {rest[0]}, …")
         ids = UniqueIds()
         for utterance in utterances:
             ids.claim(utterance.id)
         return utterances + [Utterance(ids.claim(name), path) for path, name in folder.name_recordings(rest).items()]
+
+
+def _only(root: Path, sets: list[Path]) -> Path:
+    if len(sets) > 1:
+        names = ", ".join(str(path.relative_to(root)) for path in sets[:8])
+        raise UserError(f"{root}: holds several sets ({names}); give the path of one")
+    return sets[0]
 
 
 def _suffix(path: Path) -> str:

@@ -24,9 +24,13 @@ SPLITS = {"dev": ("validation", "dev", "valid"), "test": ("test",)}  # any other
 
 
 def read_hub(
-    source: str, work_dir: Path, role: str | None, problems: Problems, read_folder: Callable[[Path], list[Utterance]]
+    source: str,
+    work_dir: Path,
+    role: str | None,
+    problems: Problems,
+    read_files: Callable[[Path, list[Path]], list[Utterance]],
 ) -> list[Utterance]:
-    """`owner/name[:subset][@split]`. A dataset of loose audio files is downloaded and handed to `read_folder`."""
+    """`owner/name[:subset][@split]`. A dataset of loose audio files is downloaded and handed to `read_files`."""
     import datasets
 
     parts = HUB_NAME.fullmatch(source)
@@ -38,8 +42,9 @@ def read_hub(
         if split not in files:
             raise UserError(f"{source}: no split {split!r}; choose from {', '.join(files)}")
         if builder.name == "audiofolder":  # building that one would need torchcodec
-            paths = datasets.DownloadManager().download(list(files[split]))
-            return read_folder(Path(os.path.commonpath([Path(path).parent for path in paths])))
+            # Only this split's files: the hub's cache keeps those of other splits in the same folders.
+            paths = sorted(map(Path, datasets.DownloadManager().download(list(files[split]))))
+            return read_files(Path(os.path.commonpath([path.parent for path in paths])), paths)
         dataset = datasets.load_dataset(parts["name"], parts["subset"], split=split)
     except UserError:
         raise
@@ -60,7 +65,10 @@ def read_parquet(
     by_split: dict[str, list[str]] = {}
     for path in paths:
         named = re.search(r"\b(train|validation|valid|dev|test)\b", str(path.relative_to(source)).replace("_", " "))
-        by_split.setdefault(named[0] if named else "train", []).append(str(path))
+        by_split.setdefault(named[0] if named else "other", []).append(str(path))
+    # As in `datasets`, files beside a named training split, such as Common Voice's `invalidated`, are no part of it.
+    if "other" in by_split and "train" not in by_split:
+        by_split["train"] = by_split.pop("other")
     chosen = by_split[_choose_split(str(source), list(by_split), role, "give one split's file or folder")]
     try:
         dataset = datasets.load_dataset(
