@@ -5,10 +5,11 @@ from dataclasses import replace
 
 from jsa_asr.console import progress, say
 from jsa_asr.data.audio import SAMPLE_RATE, AudioReader
+from jsa_asr.data.claims import ClaimedAudio
 from jsa_asr.data.config import CorpusConfig
 from jsa_asr.data.corpus import Corpus
 from jsa_asr.data.inspection import Inspected, inspect
-from jsa_asr.data.splits import ClaimedAudio, choose_dev
+from jsa_asr.data.splits import choose_dev
 from jsa_asr.data.text import normalise
 from jsa_asr.data.utterance import UniqueIds, Utterance, as_id, counted
 from jsa_asr.errors import UserError

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from jsa_asr.data import converters, kaldi
 from jsa_asr.data.audio import MAX_OVERSHOOT
+from jsa_asr.data.config import CorpusConfig
 from jsa_asr.data.importers import read_corpus
 from jsa_asr.data.inspection import inspect
 from jsa_asr.data.problems import SHOWN, Problems
@@ -14,7 +15,7 @@ from jsa_asr.data.text import normalise
 from jsa_asr.data.utterance import Utterance, counted
 from jsa_asr.errors import UserError
 
-LONG_SECONDS = 30  # the default of corpus.max_seconds
+LONG_SECONDS = CorpusConfig().max_seconds
 FASTEST_SPEECH = 35  # characters a second
 
 
@@ -86,7 +87,7 @@ def _notes(utterances: list[Utterance]) -> list[str]:
         elif transcribed and not text:
             ids["with an empty transcript"].append(utterance.id)
         if duration and duration > LONG_SECONDS:
-            ids[f"over {LONG_SECONDS} s, which training takes only as unlabelled audio"].append(utterance.id)
+            ids[f"over {LONG_SECONDS:g} s, which training takes only as unlabelled audio"].append(utterance.id)
         if duration and len(text) > FASTEST_SPEECH * duration:
             ids["with more text than can be said in the time"].append(utterance.id)
     notes = [

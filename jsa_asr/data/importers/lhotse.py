@@ -27,9 +27,8 @@ def from_cuts(path: Path, cuts: Iterable[Row], problems: Problems) -> list[Utter
         if not cut.get("recording"):
             raise _NotPlain("features without a recording")
         for supervision in cut.get("supervisions") or [{"id": cut["id"], "start": 0, "duration": cut["duration"]}]:
-            start = seconds(cut["start"]) + float(
-                supervision["start"]
-            )  # relative to its cut, and negative if it began before
+            # Relative to its cut, and negative if it began before.
+            start = seconds(cut["start"]) + float(supervision["start"])
             channel = cut.get("channel")
             if cut["type"] == "MultiCut":
                 channel = supervision.get("channel", channel)

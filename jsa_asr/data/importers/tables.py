@@ -86,9 +86,8 @@ def _first_delimiter(lines: Iterable[str]) -> str:
 
 
 def _same_sentence(written: str, spoken: str) -> bool:
-    return bool(set(normalise(written).split()) & set(normalise(spoken).split())) and (" " in written) == (
-        " " in spoken
-    )
+    shared = set(normalise(written).split()) & set(normalise(spoken).split())
+    return bool(shared) and (" " in written) == (" " in spoken)
 
 
 def _split(path: Path, lines: Lines, delimiter: str, quoted: bool, problems: Problems) -> Cells:
