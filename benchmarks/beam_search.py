@@ -1,4 +1,7 @@
-"""Our CTC beam search beside flashlight-text's lexicon-free decoder: the same 5-gram, weights and beam, on one core.
+"""Our CTC beam search beside flashlight-text's lexicon-free decoder: the same 5-gram, weight and beam, on one core.
+
+Both maximise CTC's log-probability plus the 5-gram's. Neither gets a bonus, since they have none in common: ours are
+per token and per word, and flashlight's `sil_score` is per frame of the separator.
 
 python benchmarks/beam_search.py EXPDIR. Needs `pip install -e '.[benchmarks]'`.
 """
@@ -51,25 +54,29 @@ def compare(
     pieces: Sequence[str],
     beam: int = 24,
     lm_weight: float = 1.0,
-    word_bonus: float = 2.0,
 ) -> None:
     """Print speed and WER. `log_probs` are [T, V] each; `pieces` names the V characters, the space as "▁" or " "."""
     pieces = [piece.replace(" ", "▁") for piece in pieces]
     separator = pieces.index("▁")
     five_gram = estimate(lm_tokens, len(pieces), NgramConfig(order=5), separator)
-    weights = SearchWeights(lm=lm_weight, word=word_bonus)  # flashlight has no bonus per token
+    weights = SearchWeights(lm=lm_weight)
     with tempfile.TemporaryDirectory() as folder:
         names = ["<blank>", "<unk>", *pieces[2:]]
         write_arpa(five_gram, names, Path(folder, "lm.arpa"))
         kenlm = KenLM(str(Path(folder, "lm.arpa")), Dictionary(names))
 
-    def ours(ngram: Ngram, weights: SearchWeights) -> Decode:
-        return lambda frames: ctc_search(frames[None], [len(frames)], ngram, weights, beam, 8, separator)[0][0].tokens
+    def ours(frames: np.ndarray) -> Sequence[int]:
+        return ctc_search(frames[None], [len(frames)], five_gram, weights, beam, 8, separator)[0][0].tokens
 
     def flashlight(tokens: int, threshold: float) -> Decode:
-        # It weighs KenLM's base-10 logarithms as they are.
         options = LexiconFreeDecoderOptions(
-            beam, tokens, threshold, lm_weight * np.log(10), word_bonus, True, CriterionType.CTC
+            beam_size=beam,
+            beam_size_token=tokens,
+            beam_threshold=threshold,
+            lm_weight=lm_weight * np.log(10),  # it weighs KenLM's base-10 logarithms as they are
+            sil_score=0,
+            log_add=True,  # sum over alignments, as ours does
+            criterion_type=CriterionType.CTC,
         )
         decoder = LexiconFreeDecoder(options, kenlm, separator, BOUNDARY, [])
 
@@ -79,27 +86,26 @@ def compare(
 
         return decode
 
-    default = estimate(lm_tokens, len(pieces), NgramConfig(), separator)
     decoders = {
-        "ours": ours(five_gram, weights),
+        "ours": ours,
         "flashlight, all tokens, threshold 50": flashlight(len(pieces), 50),
         "flashlight, 10 tokens, threshold 15": flashlight(10, 15),
         "flashlight, 5 tokens, threshold 8": flashlight(5, 8),
-        "ours, default n-gram, bonus 2 per token": ours(default, SearchWeights(lm=lm_weight, token=2)),
     }
     log_probs = [np.ascontiguousarray(frames, np.float32) for frames in log_probs]
     print(f"{len(log_probs)} utterances, {sum(map(len, log_probs)):,} frames, beam {beam}, best of 3 runs\n")
-    print("| Decoder | Seconds | Times ours | WER |\n|---|---|---|---|")
-    baseline = None
+    print("| Decoder | Seconds | Times ours | WER | Same text as ours |\n|---|---|---|---|---|")
+    first = None
     for name, decode in decoders.items():
         seconds = float("inf")
         for _ in range(3):
             began = time.perf_counter()
             results = [decode(frames) for frames in log_probs]
             seconds = min(seconds, time.perf_counter() - began)
-        texts = ["".join(pieces[token] for token in tokens).replace("▁", " ") for tokens in results]
-        baseline = baseline or seconds
-        print(f"| {name} | {seconds:.3f} | {seconds / baseline:.1f} | {100 * jiwer.wer(references, texts):.1f} |")
+        texts = [" ".join("".join(pieces[t] for t in tokens).replace("▁", " ").split()) for tokens in results]
+        our_seconds, our_texts = first = first or (seconds, texts)
+        wer, same = 100 * jiwer.wer(references, texts), np.mean(np.equal(texts, our_texts))
+        print(f"| {name} | {seconds:.3f} | {seconds / our_seconds:.1f} | {wer:.1f} | {same:.0%} |")
 
 
 if __name__ == "__main__":
@@ -111,4 +117,4 @@ if __name__ == "__main__":
             frames += [own[:count].cpu().numpy() for own, count in zip(ctc.log_probs, ctc.frames, strict=True)]
             references += [said[id] for id in batch.ids]
     tokenizer = opened.models.tokenizer
-    compare(frames, references, language_text(opened.config, opened.layout, tokenizer), tokenizer.pieces, word_bonus=4)
+    compare(frames, references, language_text(opened.config, opened.layout, tokenizer), tokenizer.pieces)

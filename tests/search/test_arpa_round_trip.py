@@ -8,10 +8,13 @@ from jsa_asr.search.arpa import read_arpa
 from jsa_asr.search.config import NgramConfig
 from jsa_asr.search.kneser_ney import estimate
 
+BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 
-def test_the_benchmark_gives_its_peer_the_same_model(tmp_path):
+
+def test_the_benchmark_gives_its_peer_the_same_model(tmp_path, monkeypatch):
     pytest.importorskip("flashlight.lib.text")
-    write_arpa = runpy.run_path(Path(__file__).parents[2] / "benchmarks/beam_search.py")["write_arpa"]
+    monkeypatch.syspath_prepend(BENCHMARKS)  # as running a script there does
+    write_arpa = runpy.run_path(str(BENCHMARKS / "beam_search.py"))["write_arpa"]
     pieces, rng = ["<blank>", "<unk>", "▁", "a", "b"], np.random.default_rng(0)
     ngram = estimate(np.append(rng.choice([0, 2, 3, 3, 3, 4], 500), 0), 5, NgramConfig(order=5), 2)
     write_arpa(ngram, pieces, tmp_path / "lm.arpa")
