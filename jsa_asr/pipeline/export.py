@@ -33,6 +33,9 @@ def export(saved: SavedModel, out: Path) -> None:
         record["model"]["ngram"]["arpa"] = None  # a path of the user's, and already part of the n-gram
         record["checksums"] = {name: files.checksum(folder / name) for name in _names(folder)}
         write_record(folder / DESCRIPTION, record)
+        # `save_pretrained` leaves weights readable by their owner alone, and a model is often served by another user.
+        for weights in folder.rglob("*.safetensors"):
+            shutil.copymode(folder / DESCRIPTION, weights)
 
 
 def _names(folder: Path) -> list[str]:

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from jsa_asr.search.compiled import compiled
 from jsa_asr.search.ngram import BOUNDARY
 
 
@@ -40,7 +40,7 @@ def count_ngrams(tokens: np.ndarray, vocab_size: int, order: int, min_context_co
     return levels
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _split(
     starts: np.ndarray, following: np.ndarray, sizes: np.ndarray, vocab_size: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -6,11 +6,12 @@ which makes a surely blank frame cost one pass over the beam and loses nothing.
 """
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike
 
+from jsa_asr.search.compiled import compiled
 from jsa_asr.search.config import SearchWeights
 from jsa_asr.search.hypothesis import Hypothesis
 from jsa_asr.search.ngram import BOUNDARY, UNKNOWN, Ngram, advance
@@ -87,7 +88,7 @@ def search_frames(
     return [Hypothesis(tuple(backwards[:size][::-1]), *scores) for backwards, size, *scores in rows]
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _search(
     probs: np.ndarray,
     states: np.ndarray,
@@ -163,7 +164,7 @@ def _search(
     return tree, old[:size], log_scale
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _stay(
     tree: np.ndarray, old: np.ndarray, new: np.ndarray, size: int, frame: np.ndarray, scale: float, separator: int
 ) -> float:
@@ -182,7 +183,7 @@ def _stay(
     return best
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _likely_tokens(frame: np.ndarray, threshold: float, tokens: np.ndarray) -> int:
     """Put the tokens above the threshold in `tokens`, likeliest first, and return how many."""
     count = 0
@@ -200,7 +201,7 @@ def _likely_tokens(frame: np.ndarray, threshold: float, tokens: np.ndarray) -> i
     return count
 
 
-@njit(cache=True, nogil=True, inline="always")
+@partial(compiled, inline="always")
 def _look_up(
     cache: np.ndarray, states: np.ndarray, arcs: np.ndarray, state: int, token: int, lm_weight: float, bonus: np.ndarray
 ) -> int:
@@ -213,7 +214,7 @@ def _look_up(
     return place
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _child(tree: np.ndarray, prefix: int, token: int) -> int:
     child = tree[prefix].child
     while child >= 0 and tree[child].token != token:
@@ -221,7 +222,7 @@ def _child(tree: np.ndarray, prefix: int, token: int) -> int:
     return child
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _heapify(slots: np.ndarray, heap: np.ndarray) -> float:
     """Order the heap, and return the least mass. The last frame's order is nearly right."""
     for place in range(len(heap) // 2, 0, -1):
@@ -229,7 +230,7 @@ def _heapify(slots: np.ndarray, heap: np.ndarray) -> float:
     return _sift_down(slots, heap, 0)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _sift_down(slots: np.ndarray, heap: np.ndarray, place: int) -> float:
     moving = heap[place]
     while 2 * place + 1 < len(heap):
@@ -243,7 +244,7 @@ def _sift_down(slots: np.ndarray, heap: np.ndarray, place: int) -> float:
     return slots[heap[0]].total
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _finish(
     tree: np.ndarray,
     slots: np.ndarray,

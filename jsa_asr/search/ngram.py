@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import xxhash
-from numba import njit
 from numpy.typing import ArrayLike
 from safetensors import SafetensorError
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load_file, save
 
 from jsa_asr.errors import UserError
-from jsa_asr.files import replacing
+from jsa_asr.files import write_bytes
+from jsa_asr.search.compiled import compiled
 
 BOUNDARY = 0  # starts and ends a sentence; also the CTC blank
 UNKNOWN = 1
@@ -103,8 +103,8 @@ class Ngram:
 
     def save(self, path: Path) -> None:
         tensors = {"states": self.states.view("<i4"), "arcs": self.arcs.view("<i4"), "start": np.array([self.start])}
-        with replacing(path) as scratch:
-            save_file(tensors | {"log_frequencies": self.log_frequencies, "checksum": self._checksum()}, scratch)
+        # Not `save_file`: its file is readable by its owner alone, and a full disk there is no OSError.
+        write_bytes(path, save(tensors | {"log_frequencies": self.log_frequencies, "checksum": self._checksum()}))
 
     @classmethod
     def load(cls, path: Path) -> "Ngram":
@@ -126,7 +126,7 @@ class Ngram:
         return np.frombuffer(digest.digest(), np.uint8)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def advance(states: np.ndarray, arcs: np.ndarray, state: int, token: int) -> tuple[float, int]:
     """The token's log-probability in this state, and the state after it."""
     weight = 0.0
@@ -145,7 +145,7 @@ def advance(states: np.ndarray, arcs: np.ndarray, state: int, token: int) -> tup
     return weight + arcs[token].log_prob, arcs[token].target
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _score_text(states: np.ndarray, arcs: np.ndarray, start: int, text: np.ndarray) -> np.ndarray:
     scores = np.empty(len(text), np.float32)
     state = start
@@ -156,14 +156,14 @@ def _score_text(states: np.ndarray, arcs: np.ndarray, start: int, text: np.ndarr
     return scores
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _state_after(states: np.ndarray, arcs: np.ndarray, state: int, tokens: np.ndarray) -> int:
     for token in tokens:
         _, state = advance(states, arcs, np.int64(state), token)
     return state
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _advance_all(
     states: np.ndarray, arcs: np.ndarray, sources: np.ndarray, tokens: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -67,7 +67,9 @@ def decode_ids(stored: np.ndarray) -> list[str]:
 def write_shard(
     folder: Path, ids: Sequence[str], arrays: Mapping[str, np.ndarray], size: int, source: str = ""
 ) -> ShardRef:
-    content = safetensors.numpy.save({"ids": np.frombuffer(_id_bytes(ids), np.uint8), **arrays})
+    # safetensors copies an array's memory as it lies, whatever its strides.
+    contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    content = safetensors.numpy.save({"ids": np.frombuffer(_id_bytes(ids), np.uint8), **contiguous})
     shard = ShardRef(key_of(ids), xxhash.xxh3_64_hexdigest(content), len(ids), size, source)
     files.write_bytes(folder / shard.name, content)
     return shard

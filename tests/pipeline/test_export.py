@@ -61,6 +61,7 @@ def test_a_pretrained_frontend_goes_along_and_is_never_unpickled(experiment, tmp
     (found,) = package.load(tmp_path / "model").extractor([sound("a")])
     assert np.array_equal(found["features"], expected["features"])
     assert not any(str(tmp_path) in path.read_text() for path in (tmp_path / "model").rglob("*.json"))
+    assert len({path.stat().st_mode for path in (tmp_path / "model").rglob("*") if path.is_file()}) == 1
 
     frontend = tmp_path / "model/jsa_asr/frontend"
     (frontend / "model.safetensors").unlink()

@@ -98,3 +98,9 @@ def test_a_damaged_file_is_refused(tmp_path):
         path.write_bytes(damaged)
         with pytest.raises(UserError, match="ngram"):
             Ngram.load(path)
+
+
+def test_a_saved_ngram_is_as_readable_as_any_other_file(tmp_path):
+    estimate(np.array([2, 0]), VOCAB, NgramConfig()).save(tmp_path / "ngram")
+    (tmp_path / "other").touch()
+    assert (tmp_path / "ngram").stat().st_mode == (tmp_path / "other").stat().st_mode

@@ -110,3 +110,10 @@ def test_a_walk_resumes_from_any_position(cache):
 def test_light_modules_import_no_torch():
     modules = "jsa_asr.cli, jsa_asr.store.latents, jsa_asr.pipeline.run, jsa_asr.evaluation.results"
     subprocess.run([sys.executable, "-c", f"import sys, {modules}; assert 'torch' not in sys.modules"], check=True)
+
+
+def test_frames_that_lie_transposed_in_memory_are_stored_in_order(tmp_path):
+    frames = np.arange(12, dtype=np.int8).reshape(3, 4).T
+    Manifest("", (write_features(tmp_path, {"a": {FEATURES: frames}}, ""),)).write(tmp_path / MANIFEST)
+    (shard,) = FeatureCache(tmp_path)
+    assert shard.read(0)[FEATURES].tolist() == frames.tolist()
