@@ -1,5 +1,6 @@
 """The `jsa-asr` command. Each module imports its heavy libraries only when its command runs."""
 
+import io
 import os
 import sys
 
@@ -28,6 +29,8 @@ app.add_typer(latents.app, name="latents")
 def main() -> None:
     for name in ("RANK", "LOCAL_RANK", "WORLD_SIZE"):  # a cluster may set them, but only our workers are ranks
         os.environ.pop(name, None)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # results are read back as UTF-8, whatever the locale
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         app(prog_name="jsa-asr")
     except (UserError, OSError) as error:

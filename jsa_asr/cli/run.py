@@ -54,6 +54,7 @@ def run(
     from jsa_asr.pipeline import recipes
     from jsa_asr.pipeline.config import Baseline
     from jsa_asr.pipeline.run import run as run_stages
+    from jsa_asr.pipeline.yaml_settings import nested
 
     if stage > stop_stage:
         raise UserError(f"--stage {stage} comes after --stop-stage {stop_stage}; swap them")
@@ -84,7 +85,7 @@ def run(
         parts = recipes.build_config([*layers, *assigned]).model
         flags["model.proposal.model"] = None if parts.proposal.kind == "hybrid" else model
         flags["model.frontend.model"] = model if parts.proposal.kind in ("hybrid", parts.frontend.kind) else None
-    layers += [recipes.nested(key, value) for key, value in flags.items() if value is not None]
+    layers += [nested(key, value) for key, value in flags.items() if value is not None]
     settings = recipes.build_config([*layers, *assigned])
     if print_config:
         print(recipes.as_yaml(settings), end="")

@@ -64,7 +64,6 @@ def transcribe(
     transcripts = recogniser.stream(
         utterances, mode=mode, words=format != "text", allow_shell=allow_shell, on_error=report
     )
-    sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     prints_to_terminal = out_dir is None and sys.stdout.isatty()
     output.write(transcripts if prints_to_terminal else progress(transcripts, "transcribing", len(utterances)))
     if faults:

@@ -13,24 +13,19 @@ from jsa_asr import files
 from jsa_asr.errors import UserError
 from jsa_asr.formats import FORMAT, check_format
 from jsa_asr.pipeline.config import Config
+from jsa_asr.pipeline.yaml_settings import Tree, expanded, merged, nested, parse
 from jsa_asr.resources import search_path
 
-Tree = dict[str, Any]
 _MAX_INCLUDE_DEPTH = 8
+_REMEDIES = {  # by pydantic's type of error
+    "string_type": "put it in quotes that reach YAML, as in --set \"key='2024'\"",
+    "list_type": "write a list, as in [a, b]",
+}
 
 
-def suggestion(word: str, choices: Sequence[str]) -> str:
-    return (
-        f"did you mean {nearest[0]}?" if (nearest := difflib.get_close_matches(word, choices, 1, 0.3)) else "see --help"
-    )
-
-
-def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> Tree:
-    """A section that changes its `kind` keeps none of the other kind's settings."""
-    if changes.get("kind", base.get("kind")) != base.get("kind") and "kind" in base:
-        base = {}
-    both = {key for key, value in changes.items() if isinstance(value, dict) and isinstance(base.get(key), dict)}
-    return {**base, **changes} | {key: merged(base[key], changes[key]) for key in both}
+def _suggestion(word: str, choices: Sequence[str]) -> str:
+    nearest = difflib.get_close_matches(word, choices, 1, 0.3)
+    return f"did you mean {nearest[0]}?" if nearest else "see --help"
 
 
 def flattened(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -41,32 +36,11 @@ def flattened(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
             yield f"{prefix}{key}", value
 
 
-def nested(key: str, value: Any) -> Tree:
-    return reduce(lambda inner, name: {name: inner}, reversed(key.replace("-", "_").split(".")), value)
-
-
-class _Loader(yaml.SafeLoader):
-    """YAML 1.1 reads `no`, the code for Norwegian, as false. Words are left as text; the config's types decide."""
-
-
-_Loader.yaml_implicit_resolvers = {
-    first: [(tag, pattern) for tag, pattern in resolvers if not tag.endswith("bool") or first in set("tTfF")]
-    for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
-}
-
-
-def _parse(text: str | bytes, source: str) -> Any:
-    try:
-        return yaml.load(text, _Loader)
-    except yaml.YAMLError as error:
-        raise UserError(f"{source}: is not valid YAML ({' '.join(str(error).split())}); mend it") from error
-
-
 def override(assignment: str) -> Tree:
     key, equals, value = assignment.partition("=")
-    if not equals:
-        raise UserError(f"--set {assignment}: has no value; write key=value")
-    return nested(key.strip(), _parse(value, f"--set {assignment}"))
+    if not (equals and key.strip()):
+        raise UserError(f"--set {assignment}: has no {'key' if equals else 'value'}; write key=value")
+    return nested(key.strip(), parse(value, f"--set {assignment}"))
 
 
 def read_yaml(name: Path, beside: Path = Path(), depth: int = 0) -> Tree:
@@ -75,8 +49,8 @@ def read_yaml(name: Path, beside: Path = Path(), depth: int = 0) -> Tree:
     path = next((folder / name for folder in folders if (folder / name).is_file()), None)
     if path is None:
         shipped = [str(file.relative_to(conf)) for conf in search_path("conf") for file in conf.rglob("*.yaml")]
-        raise UserError(f"{name}: no such config file; {suggestion(str(name), shipped)}")
-    tree = _parse(path.read_bytes(), str(path)) or {}
+        raise UserError(f"{name}: no such config file; {_suggestion(str(name), shipped)}")
+    tree = parse(path.read_bytes(), str(path)) or {}
     if not isinstance(tree, dict):
         raise UserError(f"{path}: is not a mapping of settings; see --print-config for the form")
     if depth > _MAX_INCLUDE_DEPTH:
@@ -84,9 +58,10 @@ def read_yaml(name: Path, beside: Path = Path(), depth: int = 0) -> Tree:
     if "format" in tree:
         check_format(tree, path)
         del tree["format"]
-    includes = tree.pop("include", [])
+    includes = tree.pop("include", None) or []
     names = includes if isinstance(includes, list) else [includes]
-    return reduce(merged, [*(read_yaml(Path(str(name)), path.parent, depth + 1) for name in names), tree], {})
+    included = [read_yaml(Path(str(name)), path.parent, depth + 1) for name in names]
+    return reduce(merged, [*included, expanded(tree)], {})
 
 
 def read_recipe(name: str) -> Tree:
@@ -119,9 +94,10 @@ def build_config(layers: Sequence[Tree]) -> Config:
         if problem["type"] == "extra_forbidden":
             keys = [key for key, _ in flattened(_every_setting(defaults, tree))]
             sections = {key.rpartition(".")[0] for key in keys}
-            raise UserError(f"{key}: no such setting; {suggestion(key, [*keys, *sections])}") from error
+            raise UserError(f"{key}: no such setting; {_suggestion(key, [*keys, *sections])}") from error
         given = "" if isinstance(problem["input"], dict) else f"={problem['input']}"
-        raise UserError(f"{key}{given}: {problem['msg']}; --print-config shows every setting") from error
+        remedy = _REMEDIES.get(problem["type"], "--print-config shows every setting")
+        raise UserError(f"{key}{given}: {problem['msg']}; {remedy}") from error
 
 
 def as_yaml(config: Config) -> str:

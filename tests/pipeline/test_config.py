@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -40,6 +43,10 @@ def test_a_baseline_differs_from_jsa_only_as_asked():
         ("jsa.kernel=gibbs", "jsa.kernel=gibbs: Input should be 'head_tail'"),
         ("jsa.learning_rate=.nan", "finite"),
         ("jsa.epochs", "write key=value"),
+        ("=3", "has no key"),
+        ("compare=oracle", "write a list"),
+        ("corpus.labelled=2024", "in quotes"),
+        ("jsa.batch_seconds=1:30", "valid number"),
         ("compare=[", "not valid YAML"),
         ("model.proposal.ctc_share=0", "ctc head untrained"),
     ],
@@ -62,5 +69,35 @@ def test_a_config_file_may_have_a_bom_crlf_and_includes(tmp_path):
     assert (method.epochs, method.tail) == (9, 5)
 
 
-def test_a_language_code_stays_text():
-    assert build_config([override("corpus.language=no")]).corpus.language == "no"
+@pytest.mark.parametrize("text", ["no", "2024-13-45", "2024_01", "007"])
+def test_what_only_old_yaml_would_convert_stays_text(text, tmp_path):
+    config = build_config([override(f"corpus.labelled={text}")])
+    save_config(config, tmp_path / "config.yaml")
+    assert load_config(tmp_path / "config.yaml").corpus.labelled == text
+
+
+def test_a_file_takes_keys_as_the_command_line_does(tmp_path):
+    (tmp_path / "mine.yaml").write_text("seed: 010\njsa.epochs: 3\njsa: {span-steps: 5}\ndecode:\n  # beam: 4\n")
+    assignments = ["seed=10", "jsa.epochs=3", "jsa.span_steps=5"]
+    assert build_config([read_yaml(tmp_path / "mine.yaml")]) == build_config(list(map(override, assignments)))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"jsa: {epochs: 3}\nseed: 1\njsa: {tail: 5}\n", "line 3: .*`jsa` is given twice"),
+        (b"jsa:\n\tepochs: 3\n", "line 2: .*in place of tabs"),
+        ("seed:\u00a03\njsa: {}\n".encode(), "line 2: .*no-break spaces"),
+        ("corpus: {dir: příklad}".encode("cp1250"), "save it as UTF-8"),
+    ],
+)
+def test_a_faulty_file_is_refused_with_its_cause(content, message, tmp_path):
+    (tmp_path / "mine.yaml").write_bytes(content)
+    with pytest.raises(UserError, match=message):
+        read_yaml(tmp_path / "mine.yaml")
+
+
+def test_results_are_printed_as_utf_8_in_any_locale(tmp_path):
+    command = [sys.executable, "-m", "jsa_asr", "run", "--labelled", "příklad", "--print-config"]
+    printed = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "ascii"}, cwd=tmp_path)
+    assert "labelled: příklad" in printed.decode()
