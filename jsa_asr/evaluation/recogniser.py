@@ -152,7 +152,9 @@ def _read(audio: Iterable[Any], sample_rate: int | None, allow_shell: bool) -> I
 
 
 def _blocks(name: str, array: Any, rate: int | None) -> Iterator[np.ndarray]:
-    samples = as_waveform(name, array.numpy(force=True) if isinstance(array, torch.Tensor) else array, rate)
+    if isinstance(array, torch.Tensor):
+        array = (array.float() if array.dtype == torch.bfloat16 else array).numpy(force=True)  # NumPy has no bfloat16
+    samples = as_waveform(name, array, rate)
     yield from np.split(samples, range(BLOCK_FRAMES, len(samples), BLOCK_FRAMES))
 
 

@@ -2,6 +2,7 @@
 
 import html
 import json
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -49,6 +50,8 @@ def render(transcript: Transcript, format: str) -> str:
     """Text, JSON and CTM are lines, which may be joined across transcripts. SRT and VTT are a whole file each."""
     if format not in _WRITERS:
         raise UserError(f"unknown format '{format}': choose one of {', '.join(_WRITERS)}")
+    if format not in ("text", "json") and transcript.text and not transcript.words:
+        raise UserError(f"{transcript.id}: has no word times, which {format} needs; transcribe it with words=True")
     return _WRITERS[format](transcript)
 
 
@@ -57,8 +60,8 @@ def _text(transcript: Transcript) -> str:
 
 
 def _json(transcript: Transcript) -> str:
-    def rounded(value: float) -> float:
-        return round(float(value), 3)
+    def rounded(value: float) -> float | None:
+        return None if math.isnan(value) else round(float(value), 3)  # JSON has no NaN
 
     record = {
         "id": transcript.id,

@@ -88,3 +88,11 @@ def test_cues_hold_every_word_and_are_readable(shapes):
 def test_an_unknown_format_is_refused():
     with pytest.raises(UserError, match="text, json, srt, vtt, ctm"):
         render(GREETING, "docx")
+
+
+def test_a_transcript_without_words_is_valid_json_and_never_empty_subtitles():
+    bare = replace(GREETING, words=(), confidence=float("nan"))
+    assert json.loads(render(bare, "json"))["confidence"] is None
+    for format in ("srt", "vtt", "ctm"):
+        with pytest.raises(UserError, match="words=True"):
+            render(bare, format)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import soundfile
 import soxr
+import torch
 from commands import jsa_asr, refusal
 from corpora import audio, write
 
@@ -92,6 +93,7 @@ def test_arrays_of_every_kind_give_the_files_transcript(model, clips):
     kinds = [samples, pcm, pcm.astype(np.int32) << 16, np.stack([pcm, pcm]), np.stack([samples, samples], 1)]
     kinds.append((soxr.resample(samples, 16000, 44100), 44100))
     assert [t.text for t in model.transcribe(kinds, 16000)] == [text] * 6
+    assert model.transcribe(torch.tensor(samples).bfloat16(), 16000).duration == len(samples) / 16000
     assert model.transcribe(soundfile.read(path)).words == model.transcribe(path).words
 
 
