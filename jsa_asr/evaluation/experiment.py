@@ -57,41 +57,41 @@ class Experiment:
 
 
 def hypothesis_file(expdir: Path, decode: Decode) -> Path:
-    return expdir.joinpath("decode", *decode, "text")
+    return Layout(expdir).decode(decode.system) / decode.mode / decode.set / "text"
 
 
 def read_experiment(expdir: Path, systems: Sequence[str], modes: Sequence[str]) -> Experiment:
-    decodes = {}
+    layout, decodes = Layout(expdir), {}
     for name in ("dev", "test"):
-        if (expdir / "data" / name / "text").exists():
-            references = read_references(expdir / "data" / name)
+        if layout.transcripts(name).exists():
+            references = read_references(layout.transcripts(name))
             for decode in (Decode(system, mode, name) for mode in modes for system in systems):
                 if hypothesis_file(expdir, decode).exists():
                     decodes[decode] = score_file(references, hypothesis_file(expdir, decode))
             if undecoded := [s for s in systems if not any((d.system, d.set) == (s, name) for d in decodes)]:
                 say(f"{expdir / 'decode'}: {name} was not decoded with {', '.join(undecoded)}; stage 4 does that")
-    trainings = {system: _read_training(expdir, system) for system in systems}
+    trainings = {system: _read_training(layout, system) for system in systems}
     rows = compare(decodes, {system: training.seconds for system, training in trainings.items()})
-    config = (expdir / "config.yaml").read_text("utf-8") if (expdir / "config.yaml").exists() else ""
+    config = layout.config.read_text("utf-8") if layout.config.exists() else ""
     return Experiment(expdir.resolve().name, config, trainings, decodes, rows)
 
 
-def _read_training(expdir: Path, system: str) -> Training:
+def _read_training(layout: Layout, system: str) -> Training:
     if system == "pretrained":
         return Training()
-    folder = Layout(expdir).system(system).path
-    if not (folder / "summary.json").exists():
-        raise UserError(f"{folder / 'summary.json'}: missing, so {system} has not finished training; run its stage")
-    summary = read_json(folder / "summary.json")
-    log = (folder / "log.jsonl").read_bytes().splitlines() if (folder / "log.jsonl").exists() else []
+    folder = layout.system(system)
+    if not folder.summary.exists():
+        raise UserError(f"{folder.summary}: missing, so {system} has not finished training; run its stage")
+    summary = read_json(folder.summary)
+    log = folder.path / "log.jsonl"
     return Training(
         summary["train_seconds"],
         summary.get("best_epoch"),
         summary.get("epochs"),
         summary.get("kept_start", False),
         summary.get("stopped"),
-        list(map(json.loads, log)),
-        _score_latents(expdir / "data" / "oracle" / "text", folder / "latents.txt"),
+        list(map(json.loads, log.read_bytes().splitlines())) if log.exists() else [],
+        _score_latents(layout.transcripts("oracle"), folder.latent_text),
     )
 
 

@@ -9,6 +9,7 @@ from jsa_asr.evaluation.experiment import hypothesis_file, read_experiment
 from jsa_asr.evaluation.report import render_report
 from jsa_asr.evaluation.summary import markdown
 from jsa_asr.files import write_json, write_text
+from jsa_asr.layout import Layout
 
 
 def write_results(expdir: Path, systems: Sequence[str], modes: Sequence[str]) -> None:
@@ -17,5 +18,5 @@ def write_results(expdir: Path, systems: Sequence[str], modes: Sequence[str]) ->
     for decode, scored in experiment.decodes.items():
         write_details(scored, hypothesis_file(expdir, decode).parent)
     write_json(expdir / "results.json", [asdict(row) for row in experiment.rows])
-    write_text(expdir / "RESULTS.md", markdown(experiment))
+    write_text(Layout(expdir).results, markdown(experiment))
     write_text(expdir / "report.html", render_report(experiment))
