@@ -17,6 +17,11 @@ SENTENCE = 94
 LONG_PAUSE = 25  # ends any piece
 MIN_SPEECH = 4  # less is a click
 CHUNK = 512  # given to the detector at once
+# The RMS of a recording's loudest frame. The detector misses speech under FAINT, so it hears that raised to CLEAR.
+CLEAR = 10 ** (-20 / 20)
+FAINT = 10 ** (-40 / 20)
+INAUDIBLE = 10 ** (-80 / 20)
+_LEVEL_FRAME = 320  # samples
 
 
 def cut_at_pauses(blocks: Iterable[np.ndarray], max_seconds: float) -> Iterator[tuple[float, np.ndarray]]:
@@ -28,10 +33,13 @@ def cut_at_pauses(blocks: Iterable[np.ndarray], max_seconds: float) -> Iterator[
     detect = VoiceDetector()
     samples, speech = np.zeros(0, np.float32), np.zeros(0, np.float32)  # what is not yet cut; its frames' probabilities
     origin = 0  # frames before them
+    loudest = 0.0
     for chunk in chain(_chunks(blocks), [None]):
         if chunk is not None:
             samples = np.concatenate([samples, chunk])
-            speech = np.concatenate([speech, detect(np.pad(chunk, (0, -len(chunk) % FRAME)))])
+            loudest = max(loudest, loudest_level(chunk))
+            heard = (chunk - chunk.mean()) * (CLEAR / loudest) if INAUDIBLE <= loudest < FAINT else chunk
+            speech = np.concatenate([speech, detect(np.pad(heard, (0, -len(heard) % FRAME)))])
         # A cut is chosen only with all the frames in view that could change it.
         while len(speech) > (0 if chunk is None else longest + LONG_PAUSE):
             view = speech[: longest + LONG_PAUSE]
@@ -39,6 +47,11 @@ def cut_at_pauses(blocks: Iterable[np.ndarray], max_seconds: float) -> Iterator[
             if is_piece:
                 yield origin * FRAME / SAMPLE_RATE, samples[: used * FRAME].copy()
             samples, speech, origin = samples[used * FRAME :], speech[used:], origin + used
+
+
+def loudest_level(samples: np.ndarray) -> float:
+    frames = samples[: len(samples) // _LEVEL_FRAME * _LEVEL_FRAME].reshape(-1, _LEVEL_FRAME)
+    return float(frames.std(1).max(initial=0))
 
 
 def _next_stretch(speech: np.ndarray, longest: int) -> tuple[int, bool]:

@@ -7,7 +7,7 @@ from itertools import chain
 import numpy as np
 
 from jsa_asr.data.audio import SAMPLE_RATE, AudioError
-from jsa_asr.data.pauses import cut_at_pauses
+from jsa_asr.data.pauses import CLEAR, INAUDIBLE, cut_at_pauses, loudest_level
 from jsa_asr.data.utterance import Utterance
 
 WHOLE_SECONDS = 30  # audio up to this long is decoded as it is
@@ -15,10 +15,7 @@ PIECE_SECONDS = 20  # the longest piece of anything longer
 WINDOW_SECONDS = 300  # read ahead, and sorted into batches
 WINDOW_ITEMS = 1000
 
-# The level of the loudest frame, as RMS. Between the two, the voice detector decides.
-_INAUDIBLE = 10 ** (-80 / 20)
-_QUIET = 10 ** (-30 / 20)
-_LEVEL_FRAME = 320
+_QUIET = 10 ** (-30 / 20)  # RMS of the loudest frame; between INAUDIBLE and this, the voice detector decides
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,11 +35,10 @@ class End:
 
 def is_silent(samples: np.ndarray) -> bool:
     """Nothing, or only a noise floor. Speech that was recorded at a low level is not silence."""
-    frames = samples[: len(samples) // _LEVEL_FRAME * _LEVEL_FRAME].reshape(-1, _LEVEL_FRAME)
-    level = frames.std(1).max(initial=0)
-    if level < _INAUDIBLE:
+    level = loudest_level(samples)
+    if level < INAUDIBLE:
         return True
-    return level < _QUIET and not any(cut_at_pauses([(samples - samples.mean()) * (0.1 / level)], WHOLE_SECONDS))
+    return level < _QUIET and not any(cut_at_pauses([(samples - samples.mean()) * (CLEAR / level)], WHOLE_SECONDS))
 
 
 def pieces(utterance: Utterance, blocks: Iterator[np.ndarray]) -> Iterator[Piece | End]:

@@ -63,6 +63,12 @@ def test_the_real_detector_finds_a_voice_and_ignores_silence_and_hiss():
     assert torch.equal(state, torch.get_rng_state())
 
 
+def test_faint_speech_is_found_and_faint_hiss_is_not():
+    ((start, end),) = spans(np.pad(vowels(0.6), 48000) / 1000)
+    assert 2.5 < start < 3 and 3.3 < end < 4.2
+    assert spans(sound("hiss", 3) / 500) == []
+
+
 def test_reading_a_corpus_imports_no_torch():
     code = "import sys, jsa_asr.data.validation, jsa_asr.data.selection, jsa_asr.data.prepare; print(*sys.modules)"
     assert not {"torch", "datasets"} & set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
