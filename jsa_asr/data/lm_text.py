@@ -42,21 +42,26 @@ def sentences(line: str) -> Iterator[str]:
             yield sentence
 
 
-def write(path: Path, lines: Iterable[str], held_out: Collection[str]) -> int:
+def write(path: Path, lines: Iterable[str], held_out: Collection[str], keep_held_out: bool = False) -> int:
     """Write one normalised sentence a line and return how many. Warns of those that are in `held_out`."""
     count = words = 0
     leaked = set()
     with files.replacing(path) as scratch, scratch.open("w", encoding="utf-8") as file:
         for line in progress(lines, "LM text"):
             for sentence in sentences(line):
-                file.write(sentence + "\n")
-                count, words = count + 1, words + sentence.count(" ") + 1
                 if len(sentence) >= TELLING_CHARACTERS and sentence in held_out:
                     leaked.add(sentence)
+                    if not keep_held_out:
+                        continue
+                file.write(sentence + "\n")
+                count, words = count + 1, words + sentence.count(" ") + 1
     say(f"{path.name}: {counted(count, 'sentence')}, {counted(words, 'word')}")
     if leaked:
+        outcome = "Such lines are left out."
+        if keep_held_out:
+            outcome = "Error rates will look too good; given as --text, it would lose such lines."
         say(
             f"Warning: the LM text holds {counted(len(leaked), 'transcript')} of dev or test, such as "
-            f"{min(leaked)!r}. Error rates will look better than they are until you remove them."
+            f"{min(leaked)!r}. {outcome}"
         )
     return count

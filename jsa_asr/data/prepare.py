@@ -36,7 +36,7 @@ def prepare(config: CorpusConfig, out: Path) -> None:
         _remove(out / name)
     for name in SETS:
         _report(name, sets[name], selection.remarks[name], out)
-    _write_lm_text(corpus, sets, out / "lm.txt")
+    _write_lm_text(config, corpus, sets, out / "lm.txt")
     if truth := {utterance.id: utterance.text for utterance in sets["unlabelled"] if utterance.text is not None}:
         kaldi.write_text(out / "oracle" / "text", truth)
     for name, utterances in sets.items():
@@ -98,12 +98,18 @@ def _report(name: str, utterances: list[Utterance], remarks: list[str], out: Pat
         file.writelines(f"{name} {remark}\n" for remark in remarks)
 
 
-def _write_lm_text(corpus: Corpus, sets: dict[str, list[Utterance]], path: Path) -> None:
+def _write_lm_text(config: CorpusConfig, corpus: Corpus, sets: dict[str, list[Utterance]], path: Path) -> None:
     if corpus.text is None:
         say(
             "No --text was given, so the language model learns from the labelled transcripts alone. It will know no "
             "other words, and can correct the recogniser far less: add any text that you have in this language."
         )
         lm_text.write(path, (utterance.text or "" for utterance in sets["labelled"]), held_out=())
-    elif not lm_text.write(path, corpus.text, {u.text for u in sets["dev"] + sets["test"] if u.text}):
-        raise UserError("--text: the files hold no words; give text in the corpus's language, or leave the flag out")
+        return
+    held_out = {utterance.text for utterance in sets["dev"] + sets["test"] if utterance.text}
+    # A corpus's own text is part of a benchmark, which others must be able to repeat.
+    if not lm_text.write(path, corpus.text, held_out, keep_held_out=not config.text):
+        raise UserError(
+            "--text: the files hold no words but for dev and test transcripts; give other text in the corpus's "
+            "language, or leave the flag out"
+        )

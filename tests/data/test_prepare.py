@@ -7,6 +7,7 @@ from corpora import LoudnessDetector, audio, folder, jsonl, sound, texts, write
 
 from jsa_asr.data import kaldi
 from jsa_asr.data.config import CorpusConfig
+from jsa_asr.data.corpus import Corpus
 from jsa_asr.data.prepare import input_files, prepare
 from jsa_asr.data.splits import choose_dev
 from jsa_asr.data.utterance import Utterance
@@ -127,13 +128,23 @@ def test_long_recordings_are_cut_and_never_truncated(tmp_path, stage, monkeypatc
 def test_lm_text_is_cut_into_sentences_and_checked_for_leaks(tmp_path, stage, capsys):
     held_out = "this sentence is both in dev and in the text"
     write(tmp_path / "d/d.txt", held_out)
-    write(tmp_path / "books/a.txt", "Mr. Smith left.\n" + f"{held_out}. " * 20 + "\n" + "word " * 150)
+    write(tmp_path / "books/a.txt", "Mr. Smith left.\n" + f"{held_out}. Yes! " * 20 + "\n" + "word " * 150)
     stage(text=tmp_path / "books")
     lines = (tmp_path / "exp/lm.txt").read_text().splitlines()
-    assert lines == ["mr smith left", *[held_out] * 20, " ".join(["word"] * 100), " ".join(["word"] * 50)]
+    assert lines == ["mr smith left", *["yes"] * 20, " ".join(["word"] * 100), " ".join(["word"] * 50)]
     assert "the LM text holds 1 transcript of dev or test" in capsys.readouterr().err
     with pytest.raises(UserError, match=r"missing\.txt: no text file"):
         stage(text=tmp_path / "missing.txt")
+    with pytest.raises(UserError, match="no words but for dev and test transcripts"):
+        stage(text=tmp_path / "d/d.txt")
+
+
+def test_a_corpus_keeps_its_own_text_with_a_warning(tmp_path, stage, capsys, monkeypatch):
+    held_out = write(tmp_path / "d/d.txt", "this sentence is both in dev and in the text").read_text()
+    monkeypatch.setattr("jsa_asr.data.plugins.run", lambda *_: Corpus(text=[held_out]))
+    stage()
+    assert (tmp_path / "exp/lm.txt").read_text() == held_out + "\n"
+    assert "Error rates will look too good" in capsys.readouterr().err
 
 
 def test_the_users_files_are_never_replaced(tmp_path, stage):
