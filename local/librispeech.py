@@ -6,12 +6,13 @@ and its .txt.gz files are the LM text. Whatever else is asked for is downloaded.
 
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain, islice, zip_longest
 from pathlib import Path
 
 from pydantic import PositiveFloat, PositiveInt
 
-from jsa_asr.data.audio import AudioReader
+from jsa_asr.data.audio import AudioError, AudioReader
 from jsa_asr.data.config import CorpusConfig
 from jsa_asr.data.corpus import Corpus
 from jsa_asr.data.download import fetch, unpack
@@ -95,10 +96,12 @@ def _take(utterances: list[Utterance], seconds: float) -> tuple[list[Utterance],
     for utterance in sorted(utterances, key=lambda utterance: fixed_order(utterance.id)):
         by_speaker[utterance.speaker].append(utterance)
     order = [utterance for utterance in chain(*zip_longest(*by_speaker.values())) if utterance]
-    taken, reader = 0, AudioReader()
-    while seconds > 0 and taken < len(order):
-        seconds -= reader.measure(order[taken])[0].duration or 0
-        taken += 1
+    taken = 0
+    with AudioReader() as reader:
+        while seconds > 0 and taken < len(order):
+            with suppress(AudioError):  # stage 0 lists it and drops it
+                seconds -= reader.measure(order[taken])[0].duration or 0
+            taken += 1
     return order[:taken], order[taken:]
 
 

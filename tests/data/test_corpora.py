@@ -205,6 +205,14 @@ def test_librispeech_from_a_folder_of_named_sets(tmp_path, stage):
     )
 
 
+def test_librispeech_takes_its_minutes_past_a_bad_file(tmp_path, stage):
+    subset(tmp_path / "small/labelled", [1], count=3), subset(tmp_path / "small/dev", [2])
+    write(tmp_path / "small/labelled/1/1/1-1-0.flac", "")
+    write(tmp_path / "small/books.txt.gz", gzip.compress(b"A BOOK\n"))
+    sets, _ = stage("librispeech", dir="small", options={"labelled_minutes": 1})
+    assert list(sets["labelled"]) == ["1-1-1", "1-1-2"]
+
+
 def test_librispeech_downloads_and_takes_minutes_from_every_speaker(tmp_path, stage, mirror):
     for name, speakers in {"train-clean-100": [1, 2], "dev-clean": [3]}.items():
         subset(tmp_path / name / "LibriSpeech" / name, speakers, count=3)
