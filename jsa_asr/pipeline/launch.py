@@ -2,9 +2,11 @@
 
 import os
 import shlex
+import signal
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from importlib import import_module
 
 from jsa_asr.errors import UserError
@@ -12,6 +14,9 @@ from jsa_asr.layout import Layout
 from jsa_asr.pipeline.config import Config
 from jsa_asr.pipeline.steps import Step
 from jsa_asr.training.interrupts import deferred_signals
+
+# Seconds between torchrun's SIGTERM and its SIGKILL. Before torch 2.12 they are always 30.
+_TIME_TO_CHECKPOINT = {"TORCH_ELASTIC_SHUTDOWN_TIMEOUT": "600"}
 
 
 def call(job: Sequence[str], config: Config, layout: Layout) -> None:
@@ -30,18 +35,35 @@ def _processes(step: Step, config: Config) -> int:
     return config.run.ngpu or on_cpus
 
 
+@contextmanager
+def _environment(**defaults: str) -> Iterator[None]:
+    """For one step's ranks alone: a later step may have fewer of them, or run in this process."""
+    added = {name: value for name, value in defaults.items() if name not in os.environ}
+    os.environ.update(added)
+    try:
+        yield
+    finally:
+        for name in added:
+            del os.environ[name]
+
+
+def _cores() -> int:
+    """Those that this job may use, which on a cluster are not all of the node's."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def _torchrun(processes: int, worker: Sequence[str]) -> bool:
     """Run the ranks as children of this process, which they then end with. Returns whether they all succeeded."""
     from torch.distributed import run as torchrun
     from torch.distributed.elastic.multiprocessing import SignalException
     from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
 
-    os.environ.setdefault("OMP_NUM_THREADS", str(max(1, (os.cpu_count() or 1) // processes)))
-    os.environ.setdefault("TORCH_ELASTIC_SHUTDOWN_TIMEOUT", "600")  # time to reach a checkpoint
+    threads = str(max(1, _cores() // processes))
     local = ["--rdzv-backend=c10d", "--rdzv-endpoint=localhost:0", "--local-addr=localhost"]
     options = [*local, "--signals-to-handle=SIGTERM,SIGINT", f"--nproc-per-node={processes}"]
     try:
-        with deferred_signals():  # torchrun installs handlers of its own, and this puts ours back
+        # torchrun installs signal handlers of its own, and `deferred_signals` puts ours back.
+        with _environment(OMP_NUM_THREADS=threads, **_TIME_TO_CHECKPOINT), deferred_signals():
             torchrun.run(torchrun.parse_args([*options, *worker]))
     except ChildFailedError:
         return False
@@ -50,10 +72,27 @@ def _torchrun(processes: int, worker: Sequence[str]) -> bool:
     return True
 
 
+def _through(launcher: str, worker: Sequence[str]) -> bool:
+    """Wait for the user's launcher even when told to stop, so that the lock is held until its ranks have ended."""
+    command = [*shlex.split(launcher), *worker]
+    with (
+        deferred_signals() as signals,
+        subprocess.Popen(command, stdout=sys.stderr, env=_TIME_TO_CHECKPOINT | dict(os.environ)) as process,
+    ):
+        # Ctrl-C reaches the launcher from the terminal; SIGTERM has to be passed on.
+        while process.poll() is None and signal.SIGTERM not in signals:
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(0.2)
+        process.terminate()  # does nothing once it has ended
+    if signals:
+        raise SystemExit(128 + signals[0])
+    return process.returncode == 0
+
+
 def launch(step: Step, config: Config, layout: Layout) -> None:
     worker = ["-m", "jsa_asr.pipeline.worker", str(layout.root.absolute()), *step.job.split()]
     if config.run.launcher and step.parallel != "no":
-        succeeded = subprocess.run([*shlex.split(config.run.launcher), *worker], stdout=sys.stderr).returncode == 0
+        succeeded = _through(config.run.launcher, worker)
     elif (processes := _processes(step, config)) > 1:
         succeeded = _torchrun(processes, worker)
     else:

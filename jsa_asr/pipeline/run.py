@@ -28,6 +28,8 @@ def _locked(layout: Layout) -> Iterator[None]:
             raise UserError(
                 f"{layout.root}: another run is using this folder; wait for it, or give another --expdir"
             ) from None
+        except OSError as error:  # as on Lustre without `flock`, or NFS without its lock service
+            say(f"{layout.root}: cannot be locked ({error.strerror}), so take care to start no second run in it")
         yield
 
 

@@ -4,39 +4,46 @@ import os
 import sys
 import threading
 import time
+from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
 
-import torch.distributed
-
+from jsa_asr import ranks
 from jsa_asr.errors import UserError
 from jsa_asr.layout import Layout
-from jsa_asr.pipeline.launch import call
-from jsa_asr.pipeline.loading import device_of
-from jsa_asr.pipeline.recipes import load_config
 
 
-def _end_with_parent() -> None:
+def _end_with(parent: int) -> None:
     """An orphan would go on writing to an experiment whose lock is free."""
-    parent = os.getppid()
     while os.getppid() == parent:
         time.sleep(0.1)
     os._exit(1)
 
 
-def main(expdir: str, *job: str) -> None:
-    threading.Thread(target=_end_with_parent, daemon=True).start()
-    layout = Layout(Path(expdir))
+def _work(layout: Layout, job: Sequence[str]) -> None:
+    import torch.distributed
+
+    from jsa_asr.pipeline.launch import call
+    from jsa_asr.pipeline.loading import device_of
+    from jsa_asr.pipeline.recipes import load_config
+
     config = load_config(layout.config)
-    # Python objects travel over gloo even between GPUs. Ranks wait for each other's shards, which can take long.
+    # With both backends, torch sends objects over gloo, and NCCL serves DistributedDataParallel alone.
     backend = "cpu:gloo,cuda:nccl" if device_of(config).place.type == "cuda" else "gloo"
+    # Ranks wait for each other's shards, which can take long.
     torch.distributed.init_process_group(backend, timeout=timedelta(hours=12))
+    call(job, config, layout)
+    ranks.barrier()
+    torch.distributed.destroy_process_group()
+
+
+def main(expdir: str, *job: str) -> None:
+    # Before the slow imports: a parent that died during them would not be missed.
+    threading.Thread(target=_end_with, args=[os.getppid()], daemon=True).start()
     try:
-        call(job, config, layout)
+        _work(Layout(Path(expdir)), job)
     except (UserError, OSError) as error:
         sys.exit(f"jsa-asr: {error}")
-    torch.distributed.barrier()
-    torch.distributed.destroy_process_group()
 
 
 if __name__ == "__main__":

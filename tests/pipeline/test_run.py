@@ -1,13 +1,22 @@
+import errno
 import fcntl
 import json
+import os
 import random
+import shlex
 import shutil
+import signal
+from unittest import mock
 
 import pytest
 from experiments import chains, copy_of, errors, log, rerun, tensors
 
 from jsa_asr.data import kaldi
 from jsa_asr.errors import UserError
+from jsa_asr.layout import Layout
+from jsa_asr.pipeline.launch import launch
+from jsa_asr.pipeline.recipes import build_config
+from jsa_asr.pipeline.steps import Step
 
 
 def test_smoke_learns_and_jsa_beats_supervised_training(smoke):
@@ -149,6 +158,37 @@ def test_a_second_run_in_one_folder_is_refused(smoke, tmp_path):
         fcntl.flock(lock, fcntl.LOCK_EX)
         with pytest.raises(UserError, match="another run"):
             rerun(expdir)
+
+
+def test_a_file_system_without_locks_gets_a_note(smoke, tmp_path, capsys):
+    expdir = copy_of(smoke, tmp_path / "exp")
+    with mock.patch("fcntl.flock", side_effect=OSError(errno.ENOSYS, "Function not implemented")):
+        rerun(expdir, last_stage=2)
+    assert "cannot be locked" in capsys.readouterr().err
+
+
+def launch_with(folder, **run):
+    launch(
+        Step(3, folder, "train.system jsa", {}, dict, parallel="ranks"), build_config([{"run": run}]), Layout(folder)
+    )
+
+
+def test_each_step_divides_the_cores_among_its_own_ranks(tmp_path, monkeypatch):
+    threads = []
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(24), raising=False)
+    monkeypatch.setattr("torch.distributed.run.run", lambda _: threads.append(os.environ["OMP_NUM_THREADS"]))
+    for ranks in (8, 2):
+        launch_with(tmp_path, ngpu=0, cpu_ranks=ranks)
+    assert threads == ["3", "12"] and "OMP_NUM_THREADS" not in os.environ
+
+
+def test_sigterm_is_passed_to_a_launcher_which_is_then_waited_for(tmp_path):
+    saved = tmp_path / "saved"
+    script = "trap 'sleep 0.3; touch \"$0\"; exit 1' TERM; kill $PPID; for _ in $(seq 300); do sleep 0.1; done"
+    with pytest.raises(SystemExit) as stop:
+        launch_with(tmp_path, launcher=shlex.join(["sh", "-c", script, str(saved)]))
+    assert stop.value.code == 128 + signal.SIGTERM and saved.exists()
 
 
 def test_a_folder_of_the_users_own_is_left_alone(run_sh, tmp_path):
