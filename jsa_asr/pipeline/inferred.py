@@ -114,6 +114,8 @@ def export_latents(
         )
     with files.replacing_folder(out) as folder:
         (_write_kaldi if format == "kaldi" else _write_nemo)(folder, kept)
+    if any(Path(item.utterance.audio).is_relative_to(layout.root.absolute()) for item in kept):
+        say(f"{out}: names audio that lies in {layout.data}; keep that folder")
     return kept
 
 

@@ -54,6 +54,7 @@ def test_a_nemo_manifest_holds_the_confident_ones(smoke, exported, confidences, 
     expected = [u for u in kaldi.read_dir(exported) if confidences[u.id] >= least]
     assert read_corpus(tmp_path / "n/manifest.json", tmp_path) == expected
     assert f"Left out {160 - len(expected)} of 160" in result.err
+    assert f"lies in {smoke / 'data'}; keep that folder" in result.err
 
 
 def test_uncertain_lists_the_least_confident_first(smoke, confidences):
