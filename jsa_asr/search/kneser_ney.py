@@ -33,7 +33,7 @@ def estimate(tokens: np.ndarray, vocab_size: int, config: NgramConfig, separator
     if len(tokens) and not (tokens[-1] == BOUNDARY <= tokens.min() and tokens.max() < vocab_size):
         raise ValueError(f"the text must end with token {BOUNDARY} and hold tokens from 0 to {vocab_size - 1}")
     if len(tokens) > config.max_tokens:
-        say(f"The n-gram reads the first {config.max_tokens:,} of {len(tokens):,} tokens; raise max_tokens for more.")
+        say(f"The n-gram reads only the first {config.max_tokens:,} tokens; raise model.ngram.max_tokens for more.")
         tokens = np.append(tokens[: config.max_tokens - 1], tokens[-1:])
     levels = count_ngrams(tokens, vocab_size, config.order, config.pruning * len(tokens) / 1e6)
 
