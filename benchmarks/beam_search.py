@@ -21,12 +21,13 @@ from flashlight.lib.text.decoder import CriterionType, LexiconFreeDecoder, Lexic
 from flashlight.lib.text.decoder.kenlm import KenLM
 from flashlight.lib.text.dictionary import Dictionary
 
+from jsa_asr.constants import BOUNDARY
 from jsa_asr.data import kaldi
 from jsa_asr.pipeline.prepare import language_text
 from jsa_asr.search.config import NgramConfig, SearchWeights
 from jsa_asr.search.ctc import ctc_search
 from jsa_asr.search.kneser_ney import estimate
-from jsa_asr.search.ngram import BOUNDARY, Ngram
+from jsa_asr.search.ngram import Ngram
 
 Decode = Callable[[np.ndarray], Sequence[int]]
 

@@ -16,8 +16,9 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
+from jsa_asr.constants import SAMPLE_RATE
 from jsa_asr.data import kaldi
-from jsa_asr.data.audio import SAMPLE_RATE, AudioReader
+from jsa_asr.data.audio import AudioReader
 from jsa_asr.data.utterance import Utterance
 from jsa_asr.evaluation.scoring import error_rate
 from jsa_asr.layout import Layout

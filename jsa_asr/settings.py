@@ -1,8 +1,6 @@
-"""The base of every typed config, and the unit in which its seconds are counted."""
+"""The base of every typed config."""
 
 from pydantic import BaseModel, ConfigDict
-
-FRAMES_PER_SECOND = 50
 
 
 class Settings(BaseModel):

@@ -6,7 +6,7 @@ import numpy as np
 import soundfile
 from pydantic import NonNegativeFloat, NonNegativeInt
 
-from jsa_asr.data.audio import SAMPLE_RATE
+from jsa_asr.constants import SAMPLE_RATE
 from jsa_asr.data.config import CorpusConfig
 from jsa_asr.data.corpus import Corpus
 from jsa_asr.data.utterance import Utterance

@@ -18,7 +18,7 @@ VOCABULARY = {
 
 def letters_and_ngram(sentences):
     tokenizer = Tokenizer.train(sentences, TokenizerConfig())
-    text = tokenizer.stream(sentences, 10_000)
+    text = tokenizer.stream(sentences)
     return tokenizer, estimate(text, tokenizer.size, NgramConfig(order=3), tokenizer.separator).with_frequencies(text)
 
 

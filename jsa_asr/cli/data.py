@@ -1,6 +1,5 @@
 """`jsa-asr import` and `jsa-asr validate`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -44,7 +43,7 @@ def validate(
 
     findings = validation.validate(source, encoding, allow_shell, read_audio=audio)
     for line in [*findings.problems.lines(), *(f"Note: {note}" for note in findings.notes)]:
-        print(line.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))  # any file name
+        print(line)
     print(f"{source}: {describe(findings.utterances)}")
     if findings.problems:
         raise UserError(f"{source}: {counted(len(findings.problems), 'problem')}, listed above")

@@ -9,11 +9,11 @@ import soundfile
 import soxr
 import xxhash
 
+from jsa_asr.constants import SAMPLE_RATE
 from jsa_asr.data.recording import Recording, Unreadable, open_recording
 from jsa_asr.data.utterance import Utterance
 from jsa_asr.errors import UserError
 
-SAMPLE_RATE = 16000
 MAX_OVERSHOOT = 0.5  # seconds by which a segment may pass the end of its recording, as in Kaldi
 BLOCK_FRAMES = 2**18
 UNKNOWN_FRAMES = 2**63 - 1  # what libsndfile gives for a stream that does not say its length

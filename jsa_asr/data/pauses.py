@@ -5,7 +5,7 @@ from itertools import chain
 
 import numpy as np
 
-from jsa_asr.data.audio import SAMPLE_RATE
+from jsa_asr.constants import SAMPLE_RATE
 from jsa_asr.data.vad import FRAME, VoiceDetector
 
 # Speech starts above the first probability and lasts until it falls below the second.

@@ -6,7 +6,8 @@ from itertools import chain
 
 import numpy as np
 
-from jsa_asr.data.audio import SAMPLE_RATE, AudioError
+from jsa_asr.constants import SAMPLE_RATE
+from jsa_asr.data.audio import AudioError
 from jsa_asr.data.pauses import CLEAR, INAUDIBLE, cut_at_pauses, loudest_level
 from jsa_asr.data.utterance import Utterance
 

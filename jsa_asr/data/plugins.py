@@ -1,6 +1,5 @@
 """Corpora by name: local/<name>.py with a `prepare` function, or local/<name>.sh that writes Kaldi directories."""
 
-import difflib
 import importlib.util
 import os
 import re
@@ -17,7 +16,7 @@ from jsa_asr.data import kaldi
 from jsa_asr.data.config import CorpusConfig
 from jsa_asr.data.corpus import Corpus
 from jsa_asr.data.lm_text import read_lines
-from jsa_asr.errors import UserError
+from jsa_asr.errors import UserError, nearest
 from jsa_asr.layout import SETS
 from jsa_asr.resources import search_path
 from jsa_asr.settings import Settings
@@ -100,5 +99,4 @@ def _refuse_unknown(config: CorpusConfig, known: Collection[str]) -> None:
 
 def _suggest(word: str, known: Iterable[str]) -> str:
     known = sorted(set(known))
-    nearest = difflib.get_close_matches(word, known, n=1)
-    return f"did you mean {nearest[0]}?" if nearest else f"choose from {', '.join(known)}"
+    return nearest(word, known) or f"choose from {', '.join(known)}"

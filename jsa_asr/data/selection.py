@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from jsa_asr.console import progress, say
-from jsa_asr.data.audio import SAMPLE_RATE, AudioReader
+from jsa_asr.constants import SAMPLE_RATE
+from jsa_asr.data.audio import AudioReader
 from jsa_asr.data.claims import ClaimedAudio
 from jsa_asr.data.config import CorpusConfig
 from jsa_asr.data.corpus import Corpus

@@ -12,10 +12,9 @@ from pydantic import Field
 
 from jsa_asr import files
 from jsa_asr.console import say
+from jsa_asr.constants import BOUNDARY, UNKNOWN
 from jsa_asr.settings import Settings
 
-BOUNDARY = 0  # the CTC blank, and both ends of a sentence
-UNKNOWN = 1
 _SPACE = "▁"
 
 
@@ -87,12 +86,6 @@ class Tokenizer:
         """Whether this is the one token sequence that stands for its text."""
         return self.encode(self.decode(tokens)) == tokens
 
-    def stream(self, sentences: Iterable[str], limit: int) -> np.ndarray:
-        """The tokens of the first sentences, each ended by the boundary, stopping once past `limit` tokens."""
-        rows, total = [], 0
-        for sentence in sentences:
-            rows.append(np.array([*self._processor.encode(sentence), BOUNDARY], np.int32))
-            total += len(rows[-1])
-            if total > limit:
-                break
-        return np.concatenate(rows)
+    def stream(self, sentences: Iterable[str]) -> np.ndarray:
+        """The sentences' tokens, each ended by the boundary."""
+        return np.fromiter((token for text in sentences for token in (*self.encode(text), BOUNDARY)), np.int32)

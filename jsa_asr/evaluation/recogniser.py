@@ -11,7 +11,8 @@ from typing import Any, TypeAlias, overload
 import numpy as np
 import torch
 
-from jsa_asr.data.audio import BLOCK_FRAMES, SAMPLE_RATE, AudioError, AudioReader
+from jsa_asr.constants import FRAMES_PER_SECOND, SAMPLE_RATE
+from jsa_asr.data.audio import BLOCK_FRAMES, AudioError, AudioReader
 from jsa_asr.data.batching import pack, prefetched
 from jsa_asr.data.inputs import as_waveform, list_utterances
 from jsa_asr.data.pieces import End, Piece, pieces, windows
@@ -26,7 +27,6 @@ from jsa_asr.evaluation.word_times import word_times
 from jsa_asr.models.batch import Batch
 from jsa_asr.models.bundle import Models
 from jsa_asr.models.features import Extractor
-from jsa_asr.settings import FRAMES_PER_SECOND
 from jsa_asr.store.features import FEATURES
 
 # A path, samples, or (samples, rate) as soundfile.read gives them.

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from jsa_asr import ranks
+from jsa_asr.constants import FRAMES_PER_SECOND
 from jsa_asr.data.batching import Entry, by_length, entries
 from jsa_asr.evaluation.candidates import Candidates
 from jsa_asr.evaluation.config import DecodeConfig, DecodingWeights, Mode
@@ -21,7 +22,6 @@ from jsa_asr.models.batch import Batch
 from jsa_asr.models.bundle import Models
 from jsa_asr.models.device import Device
 from jsa_asr.search.config import SearchWeights
-from jsa_asr.settings import FRAMES_PER_SECOND
 from jsa_asr.store.features import FeatureCache
 
 

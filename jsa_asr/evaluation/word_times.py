@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from jsa_asr.constants import FRAMES_PER_SECOND
 from jsa_asr.data.text import split_words
 from jsa_asr.models.batch import Batch
 from jsa_asr.models.bundle import Models
-from jsa_asr.settings import FRAMES_PER_SECOND
 
 _ROUNDING = 0.01  # occupancy below this may be rounding error, which far from a token would drag its centre
 _LONGEST_AT_AN_END = 3  # times the median token

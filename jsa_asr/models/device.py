@@ -1,6 +1,5 @@
 """Where, and in what precision, the models run."""
 
-import os
 from dataclasses import dataclass
 from typing import Self
 
@@ -14,12 +13,8 @@ class Device:
 
     @classmethod
     def choose(cls, gpu: bool = True, mixed_precision: bool = True) -> Self:
-        """This rank's GPU if there is one, else the CPU; in bfloat16 only where the hardware has it."""
+        """The current GPU if there is one, else the CPU; in bfloat16 only where the hardware has it."""
         if gpu and torch.cuda.is_available():
-            torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
-            # cuDNN plans anew for each shape, which takes ten times as long as the work, and every batch has its own.
-            torch.backends.cudnn.enabled = False
-            torch.backends.cuda.enable_cudnn_sdp(False)
             device, native = torch.device("cuda", torch.cuda.current_device()), torch.cuda.is_bf16_supported(False)
         else:
             device, native = torch.device("cpu"), bool(torch.cpu.get_capabilities().get("avx512_bf16"))

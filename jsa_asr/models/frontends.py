@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from jsa_asr.constants import FRAMES_PER_SECOND, SAMPLE_RATE
 from jsa_asr.errors import UserError
 from jsa_asr.models.config import FrontendConfig
 from jsa_asr.models.pretrained import load_pretrained, load_weights
-from jsa_asr.settings import FRAMES_PER_SECOND
 
-SAMPLES_PER_FRAME = 16000 // FRAMES_PER_SECOND
+SAMPLES_PER_FRAME = SAMPLE_RATE // FRAMES_PER_SECOND
 _MARGIN = 8  # frames of real silence after each utterance
 _STAND_INS = 32  # frames that stand for the rest of Whisper's 30 seconds
 
@@ -42,7 +42,7 @@ class LogMel(Frontend):
         from transformers.audio_utils import mel_filter_bank
 
         super().__init__()
-        filters = mel_filter_bank(201, bins, 0, 8000, 16000, norm="slaney", mel_scale="slaney")
+        filters = mel_filter_bank(201, bins, 0, SAMPLE_RATE / 2, SAMPLE_RATE, norm="slaney", mel_scale="slaney")
         self.register_buffer("filters", torch.from_numpy(filters.T).float(), persistent=False)
 
     def spectrogram(self, waveforms: Sequence[np.ndarray], frames: int) -> Tensor:
@@ -126,7 +126,7 @@ class Wav2Vec2Frontend(Frontend):
     def _one(self, waveform: np.ndarray) -> Tensor:
         # The convolutions see 400 samples and step by 320.
         padded = np.pad(waveform, (0, frame_count(waveform) * SAMPLES_PER_FRAME + 80 - len(waveform)))
-        samples = self.extractor(padded, sampling_rate=16000, return_tensors="pt").input_values
+        samples = self.extractor(padded, sampling_rate=SAMPLE_RATE, return_tensors="pt").input_values
         hidden = self.model(samples.to(self.model.device), output_hidden_states=True).hidden_states
         return _joined([hidden[n][0] for n in self.layers])
 

@@ -4,6 +4,7 @@ Candidates read their utterance's frame scores in place, so scoring stores no [c
 """
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import numba
@@ -11,9 +12,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from jsa_asr.search.compiled import compiled
+
 _IMPOSSIBLE = np.float32(-1e30)  # finite, so that differences stay numbers
 _NEGLIGIBLE = np.float32(1e-15)  # an occupancy; products of smaller ones would be slow denormals
-_OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": {"nnan", "ninf", "contract", "arcp"}}
+_compiled = partial(compiled, error_model="numpy", fastmath={"nnan", "ninf", "contract", "arcp"})
 
 
 @numba.njit(inline="always")
@@ -31,7 +34,7 @@ def _log_add(a: Any, b: Any) -> tuple[Any, Any]:
     return total, (f(1) if a > b else ratio) / (f(1) + ratio)
 
 
-@numba.njit(**_OPTIONS)
+@_compiled
 def _forward(scores: np.ndarray, labels: np.ndarray, repeated: np.ndarray, shares: np.ndarray) -> tuple[float, float]:
     """The log sum, and the share of it that ends in the last gap. `shares` has a row a frame, or one to reuse."""
     tokens, size = len(labels), len(repeated)
@@ -53,7 +56,7 @@ def _forward(scores: np.ndarray, labels: np.ndarray, repeated: np.ndarray, share
     return _log_add(gap[tokens], token[tokens])
 
 
-@numba.njit(**_OPTIONS)
+@_compiled
 def _backward(labels: np.ndarray, repeated: np.ndarray, shares: np.ndarray, last: float, gradient: np.ndarray) -> None:
     """Hand the occupancy of each state back to those before it. Each frame's occupancies are the gradient."""
     tokens, size, one = len(labels), len(repeated), np.float32(1)
@@ -74,7 +77,7 @@ def _backward(labels: np.ndarray, repeated: np.ndarray, shares: np.ndarray, last
             token[i + 1] = held if held > _NEGLIGIBLE else 0
 
 
-@numba.njit(**_OPTIONS)
+@_compiled
 def _candidates(
     chosen: np.ndarray,
     scores: np.ndarray,

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from jsa_asr import files, ranks
 from jsa_asr.console import progress
+from jsa_asr.constants import FRAMES_PER_SECOND
 from jsa_asr.data import kaldi
 from jsa_asr.data.batching import by_length, entries
 from jsa_asr.evaluation.config import MODES, DecodingWeights
@@ -13,7 +14,6 @@ from jsa_asr.layout import Layout
 from jsa_asr.models.batch import Batch
 from jsa_asr.pipeline.config import Config
 from jsa_asr.pipeline.loading import device_of, load_dev, load_models, load_weights
-from jsa_asr.settings import FRAMES_PER_SECOND
 from jsa_asr.store.features import FeatureCache, FeatureShard
 
 

@@ -9,8 +9,9 @@ import xxhash
 
 from jsa_asr import ranks
 from jsa_asr.console import progress_bar, say
+from jsa_asr.constants import SAMPLE_RATE
 from jsa_asr.data import kaldi
-from jsa_asr.data.audio import SAMPLE_RATE, AudioError, AudioReader
+from jsa_asr.data.audio import AudioError, AudioReader
 from jsa_asr.data.batching import prefetched
 from jsa_asr.data.tokenizer import Tokenizer
 from jsa_asr.data.utterance import Utterance

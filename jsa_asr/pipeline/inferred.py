@@ -10,6 +10,7 @@ import torch
 
 from jsa_asr import files
 from jsa_asr.console import progress, say
+from jsa_asr.constants import FRAMES_PER_SECOND
 from jsa_asr.data import kaldi
 from jsa_asr.data.batching import by_length, entries
 from jsa_asr.data.tokenizer import Tokenizer
@@ -25,7 +26,6 @@ from jsa_asr.models.proposals.base import Proposal
 from jsa_asr.pipeline.latents import committed
 from jsa_asr.pipeline.loading import load_models, load_weights
 from jsa_asr.pipeline.recipes import load_config
-from jsa_asr.settings import FRAMES_PER_SECOND
 from jsa_asr.store.features import FeatureCache
 from jsa_asr.store.latents import LatentStore
 from jsa_asr.training.chains import from_shard, shard_texts

@@ -1,5 +1,6 @@
 """What the jobs of stages 1 to 4 load from an experiment."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -20,8 +21,14 @@ from jsa_asr.training.config import Weights
 
 
 def device_of(config: Config) -> Device:
+    """This rank's. It sets torch's global state, so it is for jobs and never for `jsa_asr.load`."""
     if config.run.ngpu and config.run.ngpu > torch.cuda.device_count():
         raise UserError(f"--ngpu {config.run.ngpu}: torch sees {torch.cuda.device_count()} GPUs; ask for no more")
+    if config.run.ngpu != 0 and torch.cuda.is_available():
+        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
+        # cuDNN plans anew for each shape, which takes ten times as long as the work, and every batch has its own.
+        torch.backends.cudnn.enabled = False
+        torch.backends.cuda.enable_cudnn_sdp(False)
     return Device.choose(config.run.ngpu != 0, config.run.mixed_precision)
 
 

@@ -1,10 +1,11 @@
 """The jobs that need no torch: the corpus, the tokenizer, the n-gram and the results."""
 
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain
 
 import numpy as np
 
+from jsa_asr.console import say
 from jsa_asr.data import kaldi
 from jsa_asr.data.text import normalise
 from jsa_asr.data.tokenizer import Tokenizer
@@ -15,6 +16,7 @@ from jsa_asr.pipeline.config import Config
 from jsa_asr.pipeline.steps import systems
 
 _TOKENIZER_SENTENCES = 1_000_000  # of the LM text; every transcript is used
+_MEASURED_SENTENCES = 10_000  # from which the text's size in tokens is estimated
 
 
 def data(config: Config, layout: Layout) -> None:
@@ -31,13 +33,24 @@ def _transcripts(layout: Layout) -> list[str]:
     return list(kaldi.read_text(layout.transcripts("labelled")).values()) if layout.has("labelled") else []
 
 
-def _sentences(layout: Layout) -> Iterator[str]:
+def _sentences(layout: Layout, share: float) -> Iterator[str]:
+    """Evenly spaced, since a large text is often sorted or is one source after another."""
     with layout.lm_text.open(encoding="utf-8") as file:
-        yield from (line.rstrip("\n") for line in file)
+        taken = 0
+        for number, line in enumerate(file):
+            if taken <= number * share:
+                taken += 1
+                yield line.rstrip("\n")
+
+
+def _sentence_count(layout: Layout) -> int:
+    with layout.lm_text.open("rb") as file:
+        return max(1, sum(1 for _ in file))
 
 
 def tokenizer(config: Config, layout: Layout) -> None:
-    sentences = [*filter(None, _transcripts(layout)), *islice(_sentences(layout), _TOKENIZER_SENTENCES)]
+    share = _TOKENIZER_SENTENCES / _sentence_count(layout)
+    sentences = [*filter(None, _transcripts(layout)), *_sentences(layout, share)]
     if not sentences:
         raise UserError(f"{layout.lm_text}: there is no text to learn from; give --text")
     Tokenizer.train(sentences, config.model.tokenizer).save(layout.tokenizer)
@@ -45,10 +58,13 @@ def tokenizer(config: Config, layout: Layout) -> None:
 
 def language_text(config: Config, layout: Layout, tokens: Tokenizer) -> np.ndarray:
     """What the n-gram and the prior learn from: the transcripts, then the text."""
+    measured = min(1, _MEASURED_SENTENCES / _sentence_count(layout))
+    size = max(1, len(tokens.stream(_sentences(layout, measured))) / measured)
+    if (share := config.model.ngram.max_tokens / size) < 1:
+        say(f"The language models read {share:.1%} of the text; raise model.ngram.max_tokens for more.")
     transcripts = _transcripts(layout)
     known = set(transcripts)
-    sentences = chain(transcripts, (sentence for sentence in _sentences(layout) if sentence not in known))
-    return tokens.stream(sentences, config.model.ngram.max_tokens)
+    return tokens.stream(chain(transcripts, (text for text in _sentences(layout, share) if text not in known)))
 
 
 def ngram(config: Config, layout: Layout) -> None:

@@ -1,6 +1,5 @@
 """Building a config from a recipe, YAML files and `key=value` overrides, and saving it with the experiment."""
 
-import difflib
 from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
 from pathlib import Path
@@ -10,7 +9,7 @@ import yaml
 from pydantic import ValidationError
 
 from jsa_asr import files
-from jsa_asr.errors import UserError
+from jsa_asr.errors import UserError, nearest
 from jsa_asr.formats import FORMAT, check_format
 from jsa_asr.pipeline.config import Config
 from jsa_asr.pipeline.yaml_settings import Tree, expanded, merged, nested, parse
@@ -24,8 +23,7 @@ _REMEDIES = {  # by pydantic's type of error
 
 
 def _suggestion(word: str, choices: Sequence[str]) -> str:
-    nearest = difflib.get_close_matches(word, choices, 1, 0.3)
-    return f"did you mean {nearest[0]}?" if nearest else "see --help"
+    return nearest(word, choices, 0.3) or "see --help"
 
 
 def flattened(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from jsa_asr import ranks
 from jsa_asr.console import progress, say
+from jsa_asr.constants import FRAMES_PER_SECOND
 from jsa_asr.data import kaldi
 from jsa_asr.data.batching import Entry, by_length, entries
 from jsa_asr.evaluation.config import DecodingWeights
@@ -18,7 +19,6 @@ from jsa_asr.models.weights import snapshot
 from jsa_asr.pipeline.config import Config
 from jsa_asr.pipeline.loading import device_of, load_dev, load_models, load_weights
 from jsa_asr.pipeline.prepare import language_text
-from jsa_asr.settings import FRAMES_PER_SECOND
 from jsa_asr.store.features import FeatureCache
 from jsa_asr.training.checkpoint import Checkpointer
 from jsa_asr.training.config import LoopConfig, Weights

@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from jsa_asr.console import say
+from jsa_asr.constants import BOUNDARY, UNKNOWN
 from jsa_asr.errors import UserError
 from jsa_asr.search.arpa_format import ArpaFile, Section
 from jsa_asr.search.lexicon import spell_out
-from jsa_asr.search.ngram import BOUNDARY, UNKNOWN, Ngram
+from jsa_asr.search.ngram import Ngram
 
 MAX_TOKEN_NGRAMS = 20_000_000
 MAX_WORD_NGRAMS = 4_000_000  # each becomes about one state per letter, and needs up to 1 kB on the way

@@ -12,7 +12,9 @@ class NgramConfig(Settings):
     pruning: float = Field(
         default=0.5, ge=0, description="Contexts seen fewer times than this per million tokens are left out."
     )
-    max_tokens: int = Field(default=30_000_000, ge=1, le=2_000_000_000, description="Text beyond this is left out.")
+    max_tokens: int = Field(
+        default=30_000_000, ge=1, le=2_000_000_000, description="Longer text is thinned to about this."
+    )
     arpa: Path | None = Field(default=None, description="An ARPA file, of tokens or of words, to use instead.")
 
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jsa_asr.constants import BOUNDARY
 from jsa_asr.search.compiled import compiled
-from jsa_asr.search.ngram import BOUNDARY
 
 
 class Level(NamedTuple):

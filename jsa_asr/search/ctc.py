@@ -11,10 +11,11 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
+from jsa_asr.constants import BOUNDARY, UNKNOWN
 from jsa_asr.search.compiled import compiled
 from jsa_asr.search.config import SearchWeights
 from jsa_asr.search.hypothesis import Hypothesis
-from jsa_asr.search.ngram import BOUNDARY, UNKNOWN, Ngram, advance
+from jsa_asr.search.ngram import Ngram, advance
 
 MARGIN = 1e-13  # a new prefix this far (30 nats) under the best is dropped even if the beam has room
 MAX_TOKENS = 64  # tried per frame

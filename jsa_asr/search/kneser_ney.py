@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jsa_asr.console import say
+from jsa_asr.constants import BOUNDARY
 from jsa_asr.search.config import NgramConfig
 from jsa_asr.search.counts import Level, count_ngrams
-from jsa_asr.search.ngram import BOUNDARY, Ngram
+from jsa_asr.search.ngram import Ngram
 
 
 class Discount(NamedTuple):
@@ -32,9 +32,6 @@ def estimate(tokens: np.ndarray, vocab_size: int, config: NgramConfig, separator
     """From sentences joined in one array, each ended by the boundary token."""
     if len(tokens) and not (tokens[-1] == BOUNDARY <= tokens.min() and tokens.max() < vocab_size):
         raise ValueError(f"the text must end with token {BOUNDARY} and hold tokens from 0 to {vocab_size - 1}")
-    if len(tokens) > config.max_tokens:
-        say(f"The n-gram reads only the first {config.max_tokens:,} tokens; raise model.ngram.max_tokens for more.")
-        tokens = np.append(tokens[: config.max_tokens - 1], tokens[-1:])
     levels = count_ngrams(tokens, vocab_size, config.order, config.pruning * len(tokens) / 1e6)
 
     # About the order below, at first the empty n-gram. `state` is that of its longest suffix that is a context.

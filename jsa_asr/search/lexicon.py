@@ -11,7 +11,8 @@ from itertools import chain
 
 import numpy as np
 
-from jsa_asr.search.ngram import BOUNDARY, UNKNOWN, Ngram
+from jsa_asr.constants import BOUNDARY, UNKNOWN
+from jsa_asr.search.ngram import Ngram
 
 
 class _Trie:

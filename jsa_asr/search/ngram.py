@@ -11,12 +11,10 @@ from numpy.typing import ArrayLike
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
+from jsa_asr.constants import BOUNDARY
 from jsa_asr.errors import UserError
 from jsa_asr.files import write_bytes
 from jsa_asr.search.compiled import compiled
-
-BOUNDARY = 0  # starts and ends a sentence; also the CTC blank
-UNKNOWN = 1
 
 STATE = np.dtype([("first_arc", "<i4"), ("backoff", "<i4"), ("backoff_weight", "<f4")])
 ARC = np.dtype([("token", "<i4"), ("target", "<i4"), ("log_prob", "<f4")])

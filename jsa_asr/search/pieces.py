@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jsa_asr.constants import BOUNDARY
 from jsa_asr.search.config import SearchWeights
 from jsa_asr.search.ctc import divided_by_unigram, search_frames
 from jsa_asr.search.hypothesis import Hypothesis
-from jsa_asr.search.ngram import BOUNDARY, Ngram
+from jsa_asr.search.ngram import Ngram
 
 _SURE = np.log(0.6)  # a frame at least this likely to be a separator may be a cut
 

@@ -9,12 +9,13 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
-from numba import njit
 from numpy.typing import ArrayLike
 
+from jsa_asr.constants import BOUNDARY
+from jsa_asr.search.compiled import compiled
 from jsa_asr.search.config import SearchWeights
 from jsa_asr.search.hypothesis import Hypothesis
-from jsa_asr.search.ngram import BOUNDARY, Ngram, advance
+from jsa_asr.search.ngram import Ngram, advance
 
 MIN_LOOP = 4  # tokens that must repeat to make a loop, so that "ll" and "anana" are none
 
@@ -127,7 +128,7 @@ def stepwise_search(
         bar = [sorted(score for score, _ in found)[-beam] if len(found) >= beam else -np.inf for found in ended]
         staying = np.flatnonzero(~capped & (scores.max(axis=1) > bar))
         parents = np.where(acoustic > -np.inf, kept // width, 0)  # an empty slot follows one that surely exists
-        caps, history, acoustic, readings = (array[staying] for array in (caps, history, acoustic, readings))
+        caps, history, acoustic, readings = caps[staying], history[staying], acoustic[staying], readings[staying]
         ended = [ended[b] for b in staying]
         arrays = (staying, parents[staying], tokens[rows, kept][staying])
         move = Move(*(torch.from_numpy(array).to(log_probs.device) for array in arrays))
@@ -139,7 +140,7 @@ def _hypothesis(tokens: np.ndarray, acoustic: float, reading: np.void) -> Hypoth
     return Hypothesis(tuple(tokens.tolist()), float(acoustic), float(reading["lm"]))
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _read(
     states: np.ndarray,
     arcs: np.ndarray,
@@ -177,7 +178,7 @@ def _read(
     return result
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _token_that_loops(tokens: np.ndarray) -> int:
     """If the tokens end in a phrase said twice running, the token that goes on to say it a third time; else -1."""
     for period in range(1, len(tokens) // 2 + 1):

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from jsa_asr import ranks
 from jsa_asr.console import progress_bar, say
+from jsa_asr.constants import FRAMES_PER_SECOND
 from jsa_asr.data.batching import Entry, Position, Step, Walk, prefetched
 from jsa_asr.evaluation.tuning import DevSet
 from jsa_asr.jsa import State
 from jsa_asr.models.batch import Batch
 from jsa_asr.models.proposals.base import Proposal
-from jsa_asr.settings import FRAMES_PER_SECOND
 from jsa_asr.training import journal
 from jsa_asr.training.checkpoint import Checkpointer
 from jsa_asr.training.config import LoopConfig, TargetConfig, Weights

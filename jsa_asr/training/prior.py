@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from jsa_asr import ranks
 from jsa_asr.console import progress
-from jsa_asr.data.tokenizer import BOUNDARY
+from jsa_asr.constants import BOUNDARY
 from jsa_asr.jsa import State
 from jsa_asr.models.batch import pad_tokens
 from jsa_asr.models.device import Device

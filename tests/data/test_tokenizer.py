@@ -1,6 +1,7 @@
 import pytest
 
-from jsa_asr.data.tokenizer import BOUNDARY, UNKNOWN, Tokenizer, TokenizerConfig
+from jsa_asr.constants import BOUNDARY, UNKNOWN
+from jsa_asr.data.tokenizer import Tokenizer, TokenizerConfig
 
 SENTENCES = ["the cat sat on the mat"] * 500 + ["ǆ ﬁn x²", "नमस्ते", "漢字", "o'clock " * 2000 + "ÿ"]
 

@@ -9,7 +9,7 @@ import pytest
 import tiny_models
 import torch
 
-from jsa_asr.data.tokenizer import UNKNOWN
+from jsa_asr.constants import UNKNOWN
 from jsa_asr.models.batch import Batch
 from jsa_asr.models.bundle import build_proposal
 from jsa_asr.models.config import ModelConfig

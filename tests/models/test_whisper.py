@@ -8,7 +8,7 @@ import tiny_models
 import torch
 from tiny_models import VOCABULARY
 
-from jsa_asr.data.tokenizer import UNKNOWN
+from jsa_asr.constants import UNKNOWN
 from jsa_asr.errors import UserError
 from jsa_asr.models.batch import Batch
 from jsa_asr.models.frontends import frame_count

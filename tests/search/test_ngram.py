@@ -74,13 +74,6 @@ def test_every_state_is_a_distribution_over_all_tokens(tmp_path, text):
     assert probs.min() > 0
 
 
-def test_text_beyond_the_limit_is_left_out_with_a_note(capsys):
-    text = random_sentences(0, 50)
-    limited = estimate(join(text), VOCAB, NgramConfig(max_tokens=len(join(text[:20]))))
-    assert np.array_equal(limited.arcs, estimate(join(text[:20]), VOCAB, NgramConfig()).arcs)
-    assert "max_tokens" in capsys.readouterr().err
-
-
 def test_tokens_outside_the_vocabulary_are_refused():
     with pytest.raises(ValueError, match="tokens from 0 to 6"):
         estimate(np.array([7, 0]), VOCAB, NgramConfig())

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
-from jsa_asr.data.tokenizer import BOUNDARY
+from jsa_asr.constants import BOUNDARY
 from jsa_asr.jsa import State
 from jsa_asr.models.batch import pad_tokens, slots, within
 from jsa_asr.models.linear import Linear

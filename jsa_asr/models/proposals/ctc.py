@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from jsa_asr.data.tokenizer import BOUNDARY
+from jsa_asr.constants import BOUNDARY
 from jsa_asr.jsa import State
 from jsa_asr.models.batch import pad_tokens, spans_of
 from jsa_asr.models.lattice import log_sum_alignments

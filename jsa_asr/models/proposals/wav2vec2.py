@@ -9,7 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from jsa_asr import files
-from jsa_asr.data.tokenizer import BOUNDARY, UNKNOWN, Tokenizer
+from jsa_asr.constants import BOUNDARY, SAMPLE_RATE, UNKNOWN
+from jsa_asr.data.tokenizer import Tokenizer
 from jsa_asr.errors import UserError
 from jsa_asr.jsa import State
 from jsa_asr.models.batch import Batch, within
@@ -70,7 +71,7 @@ class Wav2Vec2Proposal(Proposal[CtcOutput]):
     def _convolved(self, pcm: np.ndarray) -> Tensor:
         """[frames, channels]. One utterance at a time, since the convolutions' group norm would see padding."""
         waveform = np.pad(from_pcm(pcm), (0, max(0, _RECEPTIVE_FIELD - len(pcm))))
-        samples = self.extractor(waveform, sampling_rate=16000, return_tensors="pt").input_values
+        samples = self.extractor(waveform, sampling_rate=SAMPLE_RATE, return_tensors="pt").input_values
         return self.model.base_model.feature_extractor(samples.to(self.model.device))[0].T
 
     def encode(self, batch: Batch, noise: Noise | None = None) -> CtcOutput:

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from jsa_asr.constants import FRAMES_PER_SECOND
 from jsa_asr.data.text import normalise
 from jsa_asr.data.tokenizer import Tokenizer
 from jsa_asr.errors import UserError
@@ -30,7 +31,6 @@ from jsa_asr.search.config import SearchWeights
 from jsa_asr.search.hypothesis import Hypothesis
 from jsa_asr.search.ngram import Ngram
 from jsa_asr.search.stepwise import Decoder, Move, stepwise_search
-from jsa_asr.settings import FRAMES_PER_SECOND
 
 _LORA_LAYERS = ["q_proj", "k_proj", "v_proj", "out_proj", "fc1", "fc2"]
 _ENCODED_AT_ONCE = {"cpu": 1, "cuda": 16}  # utterances

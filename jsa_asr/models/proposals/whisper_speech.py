@@ -1,4 +1,4 @@
-"""What Whisper's decoder attends to. Most of the encoder's 30 seconds are padding, and a few frames can stand for it."""
+"""What Whisper's decoder attends to. Most of the encoder's 30 seconds are padding, which a few frames can replace."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Self

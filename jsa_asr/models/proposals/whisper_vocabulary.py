@@ -6,8 +6,9 @@ from typing import Any, Self
 
 import xxhash
 
+from jsa_asr.constants import UNKNOWN
 from jsa_asr.data.text import normalise
-from jsa_asr.data.tokenizer import UNKNOWN, Tokenizer
+from jsa_asr.data.tokenizer import Tokenizer
 from jsa_asr.errors import UserError
 from jsa_asr.jsa import State
 from jsa_asr.search.stepwise import Spelling
