@@ -3,7 +3,7 @@
 target: {anchor: 1}
 pretrain:
   proposal: {epochs: 3, min_steps: 60, batch_seconds: 30, warm_up: 0.1, validations: 2, regularisation: 1, beam: 8, nbest: 8, searches: 2}
-  channel: {beam: 8, nbest: 8, searches: 1}
+  channel: {beam: 8, nbest: 8, searches: 2}
   bootstrap_minutes: 20
 jsa:
   epochs: 4
@@ -18,7 +18,6 @@ jsa:
   searches: 2
   lm_scale: 1
   sharpness: 2
-  refit_target: true
   max_degenerate: 0.15
 baselines:
   pseudo_label: {lm_scale: 1}
@@ -27,3 +26,4 @@ decode:
   nbest: 8
   searches: 4
   weights: {lm: 0.35, token: 0.42, word: 0, unigram: 0}
+  guided: {lm: 0.55, token: 0.5, channel: 0.24}

@@ -43,7 +43,8 @@ class Candidates:
             starts, ends, lists = zip(*(piece for own in pieces for piece in own), strict=True)
             spans = list(zip(owners, starts, ends, strict=True))
             return Pieces(batch, encoded, weights, owners, list(lists), spans, separator)
-        found = models.proposal.search(encoded, models.ngram, weights, beam, nbest)
+        guide = models.guide(batch) if weights.channel and ctc is None else None
+        found = models.proposal.search(encoded, models.ngram, weights, beam, nbest, guide)
         return Candidates(
             batch, encoded, weights, [*range(len(found))], [own or [Hypothesis((), 0, 0)] for own in found]
         )

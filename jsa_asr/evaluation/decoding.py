@@ -10,7 +10,6 @@ from jsa_asr.evaluation.config import DecodeConfig, DecodingWeights, Mode
 from jsa_asr.jsa import State
 from jsa_asr.models.batch import Batch
 from jsa_asr.models.bundle import Models
-from jsa_asr.search.config import SearchWeights
 
 # The terms by which each mode orders the search's candidates. `second` is the head that did not search.
 RESCORING_TERMS: dict[Mode, tuple[str, ...]] = {
@@ -20,10 +19,12 @@ RESCORING_TERMS: dict[Mode, tuple[str, ...]] = {
 
 
 def candidates_of(
-    mode: Mode, models: Models, batch: Batch, encoded: Any, weights: SearchWeights, config: DecodeConfig
+    mode: Mode, models: Models, batch: Batch, encoded: Any, weights: DecodingWeights, config: DecodeConfig
 ) -> Candidates:
-    piece_frames = config.piece_frames if mode == "joint" else 0
-    return Candidates.search(models, batch, encoded, weights, config.beam, config.nbest, piece_frames)
+    search, piece_frames = (
+        (weights.guided or weights.search, config.piece_frames) if mode == "joint" else (weights.search, 0)
+    )
+    return Candidates.search(models, batch, encoded, search, config.beam, config.nbest, piece_frames)
 
 
 @torch.no_grad()
@@ -36,8 +37,10 @@ def decode(
     candidates = None
     for mode in (mode for mode in RESCORING_TERMS if mode in modes):
         searched = weights.searched_as(mode)
-        if candidates is None or (searched == "joint" and models.proposal.frame_posteriors(encoded)):
-            candidates = candidates_of(searched, models, batch, encoded, weights.search, config)
+        if candidates is None or (
+            searched == "joint" and (weights.guided or models.proposal.frame_posteriors(encoded))
+        ):
+            candidates = candidates_of(searched, models, batch, encoded, weights, config)
         rescoring = weights.rescoring.get(searched, {})
         decoded[mode] = candidates.best(candidates.terms(models, rescoring), rescoring)
     return decoded

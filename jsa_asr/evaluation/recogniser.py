@@ -111,7 +111,7 @@ class Recogniser:
     def _with_words(self, batch: Batch, mode: Mode) -> list[Transcript]:
         models, searched = self.models, self.weights.searched_as(mode)
         encoded = models.proposal.encode(batch)
-        candidates = candidates_of(searched, models, batch, encoded, self.weights.search, self.config)
+        candidates = candidates_of(searched, models, batch, encoded, self.weights, self.config)
         rescoring = self.weights.rescoring.get(searched, {})
         terms = candidates.terms(models, rescoring)
         states = models.proposal.greedy(encoded) if mode == "greedy" else candidates.best(terms, rescoring)

@@ -13,7 +13,7 @@ from jsa_asr import ranks
 from jsa_asr.constants import FRAMES_PER_SECOND
 from jsa_asr.data.batching import Entry, by_length, entries
 from jsa_asr.evaluation.candidates import Candidates
-from jsa_asr.evaluation.config import DecodeConfig, DecodingWeights, Mode
+from jsa_asr.evaluation.config import DecodeConfig, DecodingWeights
 from jsa_asr.evaluation.decoding import RESCORING_TERMS, candidates_of
 from jsa_asr.evaluation.log_linear import ScoredList, fit_weights
 from jsa_asr.evaluation.scoring import error_rate, utterance_errors
@@ -43,12 +43,16 @@ class Outcome:
 
 def scaled(weights: SearchWeights, factor: float) -> SearchWeights:
     """The bonuses make up for the n-gram's cost per token, so they grow with its weight."""
-    return weights.model_copy(update={name: getattr(weights, name) * factor for name in ("lm", "token", "word")})
+    return weights.model_copy(
+        update={name: getattr(weights, name) * factor for name in ("lm", "token", "word", "channel")}
+    )
 
 
 def _moved(weights: SearchWeights, axis: str, size: float) -> SearchWeights:
     if axis == "lm":
         return scaled(weights, 1.25**size)
+    if axis == "channel":
+        return weights.model_copy(update={axis: weights.channel * 1.3**size})
     if axis == "unigram":
         return weights.model_copy(update={axis: min(max(weights.unigram + 0.4 * size, 0), 2)})
     unit = (0.5 if axis == "token" else 1.0) * max(weights.lm, 0.1)
@@ -84,12 +88,15 @@ class DevSet:
                 found = [Candidates.search(models, batch, output, weights, beam, nbest) for batch, output in pairs]
             return self._outcome(models, found, [candidates.best({}, {}) for candidates in found], weights)
 
-        axes = ["lm", "token", "word"]
+        axes = ["lm", "channel", "token"] if start.channel else ["lm", "token", "word"]
         if any(ranks.gather(any(models.proposal.frame_posteriors(output) for output in encoded))):
             axes.insert(1, "unigram")
         moves = [(axis, sign) for axis in axes for sign in (1, -1)]
-        best, move, size, failures = search(start), first_move, 1.0, 0
-        for _ in range(searches - 1):
+        # How far to trust the channel against the proposal varies too much between corpora for small steps.
+        scales = (1, 2, 0.5)[:searches] if start.channel else (1,)
+        best = min((search(scaled(start, scale)) for scale in scales), key=lambda outcome: outcome.cost)
+        move, size, failures = first_move, 1.0, 0
+        for _ in range(searches - len(scales)):
             axis, sign = moves[move % len(moves)]
             tried = search(_moved(best.weights, axis, sign * size))
             if tried.cost < best.cost:
@@ -125,14 +132,18 @@ class DevSet:
         return list(chain.from_iterable(ranks.gather_shares(mine)))
 
     @torch.no_grad()
-    def tune_decoding(self, models: Models, start: SearchWeights, config: DecodeConfig) -> DecodingWeights:
-        """A mode gets rescoring weights only if they lower the errors of the simpler mode."""
-        best = self.tune_search(models, start, config.searches, config.beam, config.nbest)
-        rescoring: dict[Mode, dict[str, float]] = {}
+    def tune_decoding(self, models: Models, start: DecodingWeights, config: DecodeConfig) -> DecodingWeights:
+        """A mode gets a search of its own, or rescoring weights, only if that lowers the errors of the simpler mode."""
+        best = self.tune_search(models, start.search, config.searches, config.beam, config.nbest)
+        weights = DecodingWeights(search=best.weights)
         for mode, names in RESCORING_TERMS.items():
+            if mode == "joint" and start.guided:
+                guided = self.tune_search(models, start.guided, config.searches, config.beam, config.nbest)
+                if guided.cost < best.cost:
+                    best, weights = guided, weights.model_copy(update={"guided": guided.weights})
             with self.device.autocast():
                 found = [
-                    candidates_of(mode, models, whole.batch, whole.encoded, whole.weights, config)
+                    candidates_of(mode, models, whole.batch, whole.encoded, weights, config)
                     if mode == "joint" and models.proposal.frame_posteriors(whole.encoded)
                     else whole
                     for whole in best.candidates
@@ -142,5 +153,5 @@ class DevSet:
             fitted = fit_weights(lists, {name: None for name in names if name in lists[0].terms}, {"search": 0.25})
             chosen = [candidates.best(own, fitted) for candidates, own in zip(found, terms, strict=True)]
             if (rescored := self._outcome(models, best.candidates, chosen, best.weights)).cost < best.cost:
-                best, rescoring[mode] = rescored, fitted
-        return DecodingWeights(search=best.weights, rescoring=rescoring)
+                best, weights = rescored, weights.model_copy(update={"rescoring": weights.rescoring | {mode: fitted}})
+        return weights

@@ -16,6 +16,11 @@ from jsa_asr.store.features import FEATURES, INPUTS
 LEVELS_PER_UNIT = 21  # whitened features are stored in 8 bits, which then span ±6 standard deviations
 
 
+def upload(values: np.ndarray | Tensor | Sequence[float], device: torch.device) -> Tensor:
+    """From the host, without waiting for the work that a GPU has queued, as a plain `to` or a list index would."""
+    return torch.as_tensor(values).to(device, non_blocking=True)
+
+
 def padded_frames(frames: int) -> int:
     """Rounded up, so that there are fewer distinct shapes for the kernels to plan."""
     return -(-frames // 8) * 8
@@ -44,7 +49,7 @@ class Batch:
         return cls.collate([entry.id for entry in entries], [entry.shard.read(entry.row) for entry in entries])
 
     def to(self, device: torch.device) -> Self:
-        return replace(self, features=self.features.to(device, non_blocking=True) / LEVELS_PER_UNIT)
+        return replace(self, features=upload(self.features, device) / LEVELS_PER_UNIT)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -76,5 +81,5 @@ def spans_of(frames: Tensor, spans: Sequence[tuple[int, int, int]]) -> tuple[Ten
     """The (row, start, end) spans of [rows, frames, width], padded with whatever follows them, and their lengths."""
     rows, starts, ends = torch.tensor(spans).T
     steps = (starts[:, None] + torch.arange(int((ends - starts).max()))).clamp_max(frames.shape[1] - 1)
-    places = (rows[:, None] * frames.shape[1] + steps).to(frames.device)
+    places = upload(rows[:, None] * frames.shape[1] + steps, frames.device)
     return torch.nn.functional.embedding(places, frames.flatten(0, 1)), ends - starts

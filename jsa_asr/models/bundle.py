@@ -1,6 +1,7 @@
 """The proposal, the prior and the channel together."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 
 import torch
@@ -9,7 +10,7 @@ from torch import Tensor, nn
 from jsa_asr.data.tokenizer import Tokenizer
 from jsa_asr.errors import UserError
 from jsa_asr.jsa import State
-from jsa_asr.models.batch import Batch
+from jsa_asr.models.batch import Batch, upload
 from jsa_asr.models.channel import Channel
 from jsa_asr.models.config import ModelConfig
 from jsa_asr.models.hub_prior import HubPrior
@@ -19,6 +20,7 @@ from jsa_asr.models.proposals.hybrid import HybridProposal
 from jsa_asr.models.proposals.wav2vec2 import Wav2Vec2Proposal
 from jsa_asr.models.proposals.whisper import WhisperProposal
 from jsa_asr.models.weights import read_tensors, restore, section, write_tensors
+from jsa_asr.search.guide import Guide
 from jsa_asr.search.ngram import Ngram
 
 
@@ -64,12 +66,21 @@ class Models(nn.Module):
         spelt = [self.proposal.spell(state) for state in states]
         texts = [text or () for text in spelt]
         channel = self.channel(batch, rows, texts)
-        invalid = torch.tensor([text is None for text in spelt]).to(channel.device)
+        invalid = upload([text is None for text in spelt], channel.device)
         return {
             "prior": self.prior(texts),
             "channel": channel.masked_fill(invalid, -torch.inf),
-            "length": torch.tensor([float(len(text)) for text in texts]).to(channel.device),
+            "length": upload([float(len(text)) for text in texts], channel.device),
         }
+
+    def guide(self, batch: Batch) -> Guide:
+        """The channel, in the form that a search can follow."""
+        posteriors = self.channel.token_posteriors(batch, self._typical_text)
+        return Guide.of(posteriors.numpy(force=True), batch.frames.numpy())
+
+    @cached_property
+    def _typical_text(self) -> list[State]:
+        return self.ngram.sample(sentences=64, longest=64, seed=0)
 
 
 def weighted_sum(terms: Mapping[str, Tensor], weights: Mapping[str, float]) -> Tensor:

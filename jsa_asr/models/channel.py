@@ -14,12 +14,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding, logsigmoid
 
+from jsa_asr.constants import UNKNOWN
 from jsa_asr.jsa import State
-from jsa_asr.models.batch import Batch, pad_tokens, slots, within
+from jsa_asr.models.batch import Batch, pad_tokens, slots, upload, within
 from jsa_asr.models.config import ChannelConfig
 from jsa_asr.models.lattice import log_sum_alignments
 from jsa_asr.models.linear import Linear
 from jsa_asr.models.text_encoder import TextEncoder
+
+_GUIDE_SCALE = 0.15  # frames are far from independent; at this scale they weigh as much as a language model
 
 
 class Channel(nn.Module):
@@ -54,15 +57,41 @@ class Channel(nn.Module):
             total = log_sum_alignments(by_position, batch.frames, rows, positions, lengths, ctc=False).sum()
             return torch.autograd.grad(total, by_position)[0][..., 1:].clamp_min(0)
 
+    def token_posteriors(self, batch: Batch, text: Sequence[State]) -> Tensor:
+        """[utterances, frames, tokens], silence first. A token has one state, the mean of those it has in `text`.
+
+        A search can use these, since they do not wait for the tokens that follow. A text's first and last states have
+        learned the edges of recordings, so they count as silence.
+        """
+        vocabulary = len(self.token_states)
+        tokens, lengths = pad_tokens([*filter(None, text), (UNKNOWN, *range(1, vocabulary), UNKNOWN)])
+        states, _, nodes = self._states(tokens, lengths)
+        classes, rows = tokens - 1, np.arange(len(tokens))
+        classes[rows, 0], classes[rows, lengths - 1] = vocabulary - 1, vocabulary
+        counts = np.zeros((vocabulary + 1, len(states)), np.float32)
+        np.add.at(counts, (classes[classes >= 0], nodes[classes >= 0]), 1)
+        with torch.autocast(states.device.type, enabled=False):
+            z, means = self._whitened(batch), upload(counts / counts.sum(1, keepdims=True), states.device) @ states
+            speech, edges = self._frame_scores(z, means.expand(len(batch), -1, -1)).tensor_split([-2], 2)
+            silence = torch.cat([self._frame_scores(z, self.silence.expand(len(batch), 1, -1)), edges], 2)
+            return (_GUIDE_SCALE * torch.cat([silence.logsumexp(2, keepdim=True), speech], 2)).softmax(2)
+
+    def _states(self, tokens: np.ndarray, lengths: np.ndarray) -> tuple[Tensor, np.ndarray, np.ndarray]:
+        """As `TextEncoder`. The closing boundary is encoded too, so that an empty text has a node."""
+        vectors, token_of, nodes = self.encoder(tokens, lengths + 1)
+        own = embedding(upload(token_of, vectors.device), self.token_states)
+        return self.correction(vectors).float() + own, token_of, nodes
+
+    def _whitened(self, batch: Batch) -> Tensor:
+        return batch.features @ (self.off_diagonal.triu(1) / math.sqrt(self.width) + self.log_diagonal.exp().diag())
+
     def _lattice(
         self, batch: Batch, rows: Sequence[int], texts: Sequence[State]
     ) -> tuple[Tensor, np.ndarray, np.ndarray, Tensor]:
         """Frame scores of each utterance's distinct states, the candidates' labels and lengths, and their constants."""
         device = batch.features.device
         tokens, lengths = pad_tokens(texts)
-        # The closing boundary is encoded too, so that an empty text has a node.
-        vectors, token_of, nodes = self.encoder(tokens, lengths + 1)
-        states = self.correction(vectors).float() + embedding(torch.from_numpy(token_of).to(device), self.token_states)
+        states, _, nodes = self._states(tokens, lengths)
 
         owned, inverse = np.unique(np.asarray(rows)[:, None] * len(states) + nodes, return_inverse=True)
         owners, places = owned // len(states), slots(owned // len(states))
@@ -70,19 +99,18 @@ class Channel(nn.Module):
         table[owners, places] = owned % len(states)
 
         with torch.autocast(device.type, enabled=False):
-            factor = self.off_diagonal.triu(1) / math.sqrt(self.width) + self.log_diagonal.exp().diag()
-            z = batch.features @ factor
-            speech = self._frame_scores(z, embedding(torch.from_numpy(table).to(device), states))
+            z = self._whitened(batch)
+            speech = self._frame_scores(z, embedding(upload(table, device), states))
             silence = self._frame_scores(z, self.silence.expand(len(batch), 1, -1))
         # What every state gives a frame alike is kept out of the lattice, where it would only cost precision.
         shared = self.log_diagonal.sum() - (z.square().sum(2) + self.width * math.log(2 * math.pi)) / 2
-        shared = (shared * within(batch.frames, z.shape[1]).to(device)).sum(1)
+        shared = (shared * upload(within(batch.frames, z.shape[1]), device)).sum(1)
         # Frame scores pay for staying at every frame; a token's last frame pays for leaving instead.
-        leaving = -embedding(torch.from_numpy(nodes).to(device), states[:, -1:])[..., 0]
-        sizes = torch.from_numpy(lengths).to(device)
+        leaving = -embedding(upload(nodes, device), states[:, -1:])[..., 0]
+        sizes = upload(lengths, device)
         transitions = (leaving * within(sizes, nodes.shape[1])).sum(1) + (sizes + 1) * logsigmoid(-self.silence[-1])
         labels = places[inverse].reshape(nodes.shape) + 1
-        return torch.cat([silence, speech], 2), labels, lengths, shared[list(rows)] + transitions
+        return torch.cat([silence, speech], 2), labels, lengths, shared[upload(rows, device)] + transitions
 
     def _frame_scores(self, z: Tensor, states: Tensor) -> Tensor:
         """[utterances, frames, states]: log(p(stay) × mixture density), less the terms in z alone."""

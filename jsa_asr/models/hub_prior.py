@@ -13,7 +13,7 @@ from jsa_asr.data.batching import pack
 from jsa_asr.data.tokenizer import Tokenizer
 from jsa_asr.errors import UserError
 from jsa_asr.jsa import State
-from jsa_asr.models.batch import pad_tokens, within
+from jsa_asr.models.batch import pad_tokens, upload, within
 from jsa_asr.models.config import HubPriorConfig
 from jsa_asr.models.pretrained import load_pretrained, load_weights
 from jsa_asr.search.ngram import Ngram
@@ -43,7 +43,7 @@ class HubPrior(nn.Module):
         scores = torch.full((len(rows),), -torch.inf, device=self.shares.device)
         for chosen in pack(order, lambda i: len(rows[i]), self.config.batch_tokens):
             # Padding comes last, where a causal model needs no mask for it.
-            tokens, lengths = (torch.from_numpy(x).to(scores.device) for x in pad_tokens([rows[i] for i in chosen]))
+            tokens, lengths = (upload(x, scores.device) for x in pad_tokens([rows[i] for i in chosen]))
             logits = self.model(tokens[:, :-2], use_cache=False).logits
             log_probs = logits.float().log_softmax(2).gather(2, tokens[:, 1:-1, None])[..., 0]
             scores[chosen] = (log_probs * within(lengths - 1, log_probs.shape[1])).sum(1)
@@ -51,7 +51,7 @@ class HubPrior(nn.Module):
 
     def _both(self, texts: Sequence[State]) -> Tensor:
         """[texts, 2]: log-probabilities under each model."""
-        counted = torch.from_numpy(self.ngram.log_probs(texts)).to(self.shares.device)
+        counted = upload(self.ngram.log_probs(texts), self.shares.device)
         return torch.stack([self._language_model(texts), counted], 1)
 
     def forward(self, texts: Sequence[State]) -> Tensor:

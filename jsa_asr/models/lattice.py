@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from jsa_asr.models.batch import within
+from jsa_asr.models.batch import upload, within
 from jsa_asr.models.lattice_cpu import LogSumAlignments
 
 
@@ -32,20 +32,20 @@ def by_ctc_loss(
     """The same through torch's kernel, which is the fast way on a GPU."""
     device = scores.device
     frames, targets, sizes = frames[list(rows)], torch.from_numpy(labels), torch.from_numpy(lengths)
-    scores = scores.index_select(0, torch.tensor(rows).to(device, non_blocking=True))
+    scores = scores.index_select(0, upload(rows, device))
     needed, normaliser = sizes, torch.zeros((), device=device)
     if ctc:
         needed = sizes + ((targets[:, 1:] == targets[:, :-1]) & within(sizes - 1, targets.shape[1] - 1)).sum(1)
     else:
         # One class per position, so that no neighbours are equal. The gradient of ctc_loss assumes normalised
         # frames: normalise them, and add the normaliser back.
-        classes = torch.nn.functional.pad(targets, (1, 0)).to(device, non_blocking=True)
+        classes = upload(torch.nn.functional.pad(targets, (1, 0)), device)
         raw = scores.gather(2, classes[:, None].expand(-1, scores.shape[1], -1))
         scores = raw.log_softmax(2)
-        normaliser = ((raw[..., 0] - scores[..., 0]) * within(frames, raw.shape[1]).to(device)).sum(1)
+        normaliser = ((raw[..., 0] - scores[..., 0]) * upload(within(frames, raw.shape[1]), device)).sum(1)
         targets = torch.arange(1, targets.shape[1] + 1).expand_as(targets)
     # zero_infinity keeps the gradient finite; the value that it gives is replaced below.
     losses = torch.nn.functional.ctc_loss(
-        scores.transpose(0, 1), targets.to(device), frames, sizes, reduction="none", zero_infinity=True
+        scores.transpose(0, 1), upload(targets, device), frames, sizes, reduction="none", zero_infinity=True
     )
-    return (normaliser - losses).masked_fill((needed > frames).to(device), -torch.inf)
+    return (normaliser - losses).masked_fill(upload(needed > frames, device), -torch.inf)

@@ -7,7 +7,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from jsa_asr.models.batch import padded_frames, within
+from jsa_asr.models.batch import padded_frames, upload, within
 from jsa_asr.models.config import AugmentationConfig
 
 _TABLE_ROWS = 4099  # a prime: every stride visits every row
@@ -41,7 +41,7 @@ class Noise:
         walks = torch.tensor([(rng.randrange(_TABLE_ROWS), rng.randrange(1, _TABLE_ROWS)) for rng in self.rngs])
         rows = (walks[:, :1] + walks[:, 1:] * torch.arange(steps)) % _TABLE_ROWS
         table = _table(like.shape[-1], drop and min(drop * self.strength, 0.9), like.device, like.dtype)
-        return torch.nn.functional.embedding(rows.to(like.device, non_blocking=True), table)
+        return torch.nn.functional.embedding(upload(rows, like.device), table)
 
     def dropout(self, x: Tensor, share: float) -> Tensor:
         return x * self._rows(x.shape[1], x, share) if share else x
@@ -56,13 +56,14 @@ class Noise:
 
         def frames_at(steps: Tensor) -> Tensor:
             places = steps.long() % frames[:, None] + torch.arange(len(frames))[:, None] * features.shape[1]
-            return torch.nn.functional.embedding(places.to(device, non_blocking=True), features.flatten(0, 1))
+            return torch.nn.functional.embedding(upload(places, device), features.flatten(0, 1))
 
         steps = torch.arange(size) * rates
         x = frames_at(steps).add_(self._rows(size, features), alpha=config.noise * self.strength)
         x.addcmul_(
-            frames_at(steps + shift * frames[:, None]), (config.echo * self.strength * loudness[..., None]).to(device)
+            frames_at(steps + shift * frames[:, None]),
+            upload(config.echo * self.strength * loudness[..., None], device),
         )
         spans = self._rows(-(-size // config.span), features[..., :1], config.frames) > 0
-        kept = spans.repeat_interleave(config.span, 1)[:, :size] & within(stretched, size).to(device)[..., None]
+        kept = spans.repeat_interleave(config.span, 1)[:, :size] & upload(within(stretched, size), device)[..., None]
         return x.mul_(self._rows(1, features, config.channels)).mul_(kept), stretched

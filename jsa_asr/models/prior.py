@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from jsa_asr.jsa import State
-from jsa_asr.models.batch import pad_tokens, within
+from jsa_asr.models.batch import pad_tokens, upload, within
 from jsa_asr.models.config import PriorConfig
 from jsa_asr.models.linear import Linear
 from jsa_asr.models.text_encoder import TextEncoder
@@ -24,8 +24,8 @@ class TransformerLm(nn.Module):
         """log p of each of `pad_tokens`' tokens, the closing boundary included; 0 beyond it."""
         vectors, _, nodes = self.encoder(np.roll(tokens, 1, 1), lengths + 1)
         log_probs = self.predict(vectors).float().log_softmax(1)
-        chosen = torch.from_numpy(nodes * log_probs.shape[1] + tokens).to(vectors.device, non_blocking=True)
-        real = within(torch.from_numpy(lengths + 1), tokens.shape[1]).to(vectors.device, non_blocking=True)
+        chosen = upload(nodes * log_probs.shape[1] + tokens, vectors.device)
+        real = upload(within(torch.from_numpy(lengths + 1), tokens.shape[1]), vectors.device)
         return log_probs.flatten().index_select(0, chosen.flatten()).view_as(chosen) * real
 
 
@@ -39,7 +39,7 @@ class Prior(nn.Module):
     def _both(self, texts: Sequence[State]) -> Tensor:
         """[texts, tokens, 2]: log(share × probability) under each model. Beyond a text's end they sum to 1."""
         tokens, lengths = pad_tokens(texts)
-        counted = torch.from_numpy(self.ngram.token_log_probs(tokens[:, :-1], lengths)).to(self.shares.device)
+        counted = upload(self.ngram.token_log_probs(tokens[:, :-1], lengths), self.shares.device)
         return torch.stack([self.transformer(tokens, lengths), counted], 2) + self.shares.log()
 
     def forward(self, texts: Sequence[State]) -> Tensor:

@@ -9,6 +9,7 @@ import torch
 from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor, nn
 
+from jsa_asr.models.batch import upload
 from jsa_asr.models.config import TextEncoderConfig
 from jsa_asr.models.linear import Linear
 
@@ -65,6 +66,6 @@ class TextEncoder(nn.Module):
             padded = np.pad(nodes, ((0, 0), (self.before, self.after)), constant_values=_NOTHING)
             windows = sliding_window_view(padded, len(self._hash), 1)[real]
             _, first, nodes[real] = np.unique(windows @ self._hash, return_index=True, return_inverse=True)
-            vectors = layer(vectors, torch.from_numpy(windows[first]).to(vectors.device, non_blocking=True))
+            vectors = layer(vectors, upload(windows[first], vectors.device))
             token_of = token_of[windows[first, self.before]]
         return self.norm(vectors), token_of, nodes.clip(0)

@@ -24,8 +24,12 @@ def system(config: Config, layout: Layout, name: str) -> None:
         weights = DecodingWeights(**read_record(layout.decoding_weights(name)))
     else:
         dev = load_dev(config, layout, device)
-        start = load_weights(layout.system(name)).search if dev and name != "pretrained" else config.decode.weights
-        weights = dev.tune_decoding(models, start, config.decode) if dev else DecodingWeights(search=start)
+        weights = DecodingWeights(search=config.decode.weights, guided=config.decode.guided)
+        if dev and name != "pretrained":
+            trained = load_weights(layout.system(name))
+            weights = DecodingWeights(search=trained.search, guided=trained.guided or weights.guided)
+        if dev:
+            weights = dev.tune_decoding(models, weights, config.decode)
         if ranks.leads():
             write_record(layout.decoding_weights(name), weights.model_dump())
 

@@ -115,7 +115,7 @@ def plan(config: Config, layout: Layout) -> list[Step]:
         2,
         layout.pretrained("channel").path,
         "train.channel",
-        settings("model.channel", "pretrain.channel", "pretrain.bootstrap_minutes", "target"),
+        settings("model.channel", "pretrain.channel", "pretrain.bootstrap_minutes", "target", "decode.guided"),
         made_from(layout.pretrained("proposal").model, layout.pretrained("prior").model),
         needs=(proposal, prior),
     )

@@ -119,7 +119,8 @@ def channel(config: Config, layout: Layout) -> None:
     """Its one validation fits the target's weights."""
     job = _Job(config, layout, [layout.pretrained("proposal"), layout.pretrained("prior")])
     settings = config.pretrain.channel
-    start = Weights(search=load_weights(layout.pretrained("proposal")).search, target=cautious_target(config.target))
+    search = load_weights(layout.pretrained("proposal")).search
+    start = Weights(search=search, target=cautious_target(config.target), guided=config.decode.guided)
     source = job.transcribed("labelled", "labelled") or _recognised(
         config, FeatureCache(layout.features("unlabelled")), job.models, start, job.device
     )

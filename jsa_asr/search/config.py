@@ -19,11 +19,12 @@ class NgramConfig(Settings):
 
 
 class SearchWeights(Settings):
-    """A hypothesis scores `acoustic + lm * log p(h) + token * tokens + word * separators`."""
+    """A hypothesis scores `acoustic + lm * log p(h) + token * tokens + word * separators + channel * guide`."""
 
     lm: float = Field(default=1.0, ge=0, le=100, description="Weight of the n-gram's log-probability.")
     token: float = Field(default=0.0, ge=-100, le=100, description="Bonus per token.")
     word: float = Field(default=0.0, ge=-100, le=100, description="Further bonus per separator.")
+    channel: float = Field(default=0.0, ge=0, le=100, description="Weight of the channel's guide; never in mode lm.")
     unigram: float = Field(
         default=0.0, ge=0, le=2, description="CTC frames are divided by token frequency to this power."
     )

@@ -95,6 +95,19 @@ class Ngram:
     def state_after(self, state: int, tokens: Sequence[int]) -> int:
         return _state_after(self.states, self.arcs, state, np.array(tokens, np.int64))
 
+    def sample(self, sentences: int, longest: int, seed: int) -> list[tuple[int, ...]]:
+        rng, drawn = np.random.default_rng(seed), []
+        for _ in range(sentences):
+            state, tokens = self.start, []
+            for _ in range(longest):
+                log_probs, following = self.step(state, np.arange(self.vocab_size))
+                if (token := int((log_probs + rng.gumbel(size=self.vocab_size)).argmax())) == BOUNDARY:
+                    break
+                state = following[token]
+                tokens.append(token)
+            drawn.append(tuple(tokens))
+        return drawn
+
     def sources(self) -> np.ndarray:
         """The state that each arc leaves."""
         return np.arange(len(self.states) - 1).repeat(np.diff(self.states["first_arc"]))

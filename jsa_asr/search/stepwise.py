@@ -14,13 +14,14 @@ from numpy.typing import ArrayLike
 from jsa_asr.constants import BOUNDARY
 from jsa_asr.search.compiled import compiled
 from jsa_asr.search.config import SearchWeights
+from jsa_asr.search.guide import Guide, extend, finish
 from jsa_asr.search.hypothesis import Hypothesis
 from jsa_asr.search.ngram import Ngram, advance
 
 MIN_LOOP = 4  # tokens that must repeat to make a loop, so that "ll" and "anana" are none
 
 # How far the n-gram has read a hypothesis. A separator is `owed` until a token follows it.
-READING = np.dtype([("state", "i8"), ("tokens", "i8"), ("owed", "i8"), ("lm", "f8"), ("score", "f8")])
+READING = np.dtype([("state", "i8"), ("tokens", "i8"), ("owed", "i8"), ("lm", "f8"), ("guide", "f8"), ("score", "f8")])
 
 
 class Move(NamedTuple):
@@ -69,22 +70,34 @@ def stepwise_search(
     separator: int | None = None,
     spelling: Spelling | Sequence[Sequence[int]] | None = None,
     preselect: int = 8,
+    guide: Guide | None = None,
 ) -> list[list[Hypothesis]]:
     """Up to `nbest` hypotheses for each utterance, best first, in the decoder's tokens and without its end token.
 
     The n-gram reads the `preselect` best tokens of each slot: as they are, or through `spelling`, in which case
     leading, repeated and trailing separators collapse. A token that continues a loop earns no bonus.
     Hypotheses that reach `max_lengths` without ending are returned only if none ended.
+    A `guide` reads what the n-gram reads, and its score, times `weights.channel`, is part of `acoustic`.
     """
     caps = np.asarray(max_lengths.cpu() if isinstance(max_lengths, torch.Tensor) else max_lengths)
     collapse = spelling is not None
     if not isinstance(spelling, Spelling):
         spelling = Spelling([[token] for token in range(ngram.vocab_size)] if spelling is None else spelling)
     ngram.check_tokens(spelling.tokens)
-    rules = (decoder.end, -1 if separator is None else separator, collapse, weights.lm, weights.token, weights.word)
+    rules = (decoder.end, -1 if separator is None else separator, collapse)
+    factors = (weights.lm, weights.token, weights.word, weights.channel)
+    tables = (ngram.states, ngram.arcs, spelling.tokens, spelling.offsets)
+    guide = guide or Guide.none(len(caps))
+    paths, utterances = guide.start(beam), np.arange(len(caps))
 
-    def read(history: np.ndarray, readings: np.ndarray, tokens: np.ndarray) -> np.ndarray:
-        return _read(ngram.states, ngram.arcs, spelling.tokens, spelling.offsets, rules, history, readings, tokens)
+    def read(
+        history: np.ndarray, readings: np.ndarray, paths: np.ndarray, tokens: np.ndarray, move_paths: bool = False
+    ) -> np.ndarray:
+        return _read(*tables, rules, factors, guide, utterances, history, readings, paths, tokens, move_paths)
+
+    def hypothesis(tokens: np.ndarray, acoustic: float, reading: np.void) -> Hypothesis:
+        acoustic += weights.channel * reading["guide"]
+        return Hypothesis(tuple(tokens.tolist()), float(acoustic), float(reading["lm"]))
 
     history = np.zeros((len(caps), beam, 0), np.int64)
     acoustic = np.full((len(caps), beam), -np.inf)
@@ -101,7 +114,7 @@ def stepwise_search(
         width = top.indices.shape[2]
         tokens = top.indices.expand(-1, beam, -1).contiguous().cpu().numpy()
         # Candidates, [B, W * width]
-        new_readings = read(history, readings, tokens).reshape(len(caps), -1)
+        new_readings = read(history, readings, paths, tokens).reshape(len(caps), -1)
         new_acoustic = (acoustic[:, :, None] + top.values.float().cpu().numpy()).reshape(len(caps), -1)
         tokens = tokens.reshape(len(caps), -1)
         scores = new_acoustic + new_readings["score"]
@@ -110,34 +123,32 @@ def stepwise_search(
         leaders = np.argsort(-scores, kind="stable")[:, :beam]
         for b, rank in np.argwhere((ends & (scores > -np.inf))[rows, leaders]):
             i = leaders[b, rank]
-            ended[b].append((scores[b, i], _hypothesis(history[b, i // width], new_acoustic[b, i], new_readings[b, i])))
+            ended[b].append((scores[b, i], hypothesis(history[b, i // width], new_acoustic[b, i], new_readings[b, i])))
 
         capped = caps <= history.shape[2]
-        for b in np.flatnonzero(capped):
-            if not ended[b]:
-                closed = read(history[b, None], readings[b, None], np.full((1, beam, 1), decoder.end)).ravel()
+        if unended := [b for b in np.flatnonzero(capped) if not ended[b]]:
+            closed = read(history, readings, paths, np.full((len(caps), beam, 1), decoder.end))[..., 0]
+            for b in unended:
                 for w in np.flatnonzero(acoustic[b] > -np.inf):
-                    hypothesis = _hypothesis(history[b, w], acoustic[b, w], closed[w])
-                    ended[b].append((acoustic[b, w] + closed[w]["score"], hypothesis))
+                    cut = hypothesis(history[b, w], acoustic[b, w], closed[b, w])
+                    ended[b].append((acoustic[b, w] + closed[b, w]["score"], cut))
 
         scores[ends] = new_acoustic[ends] = -np.inf
         kept = np.argsort(-scores, kind="stable")[:, :beam]
-        acoustic, readings = new_acoustic[rows, kept], new_readings[rows, kept]
-        history = np.concatenate([history[rows, kept // width], tokens[rows, kept, None]], axis=2)
+        history, readings, paths = (array[rows, kept // width] for array in (history, readings, paths))
+        acoustic, tokens = new_acoustic[rows, kept], tokens[rows, kept, None]
+        readings = read(history, readings, paths, tokens, move_paths=True)[..., 0]
+        history = np.concatenate([history, tokens], axis=2)
         # A bonus lets scores rise, so no bound says when to stop: go on until a beam's worth have ended higher.
         bar = [sorted(score for score, _ in found)[-beam] if len(found) >= beam else -np.inf for found in ended]
         staying = np.flatnonzero(~capped & (scores.max(axis=1) > bar))
         parents = np.where(acoustic > -np.inf, kept // width, 0)  # an empty slot follows one that surely exists
         caps, history, acoustic, readings = caps[staying], history[staying], acoustic[staying], readings[staying]
-        ended = [ended[b] for b in staying]
-        arrays = (staying, parents[staying], tokens[rows, kept][staying])
+        paths, utterances, ended = paths[staying], utterances[staying], [ended[b] for b in staying]
+        arrays = (staying, parents[staying], tokens[staying, :, 0])
         move = Move(*(torch.from_numpy(array).to(log_probs.device) for array in arrays))
 
-    return [[hypothesis for _, hypothesis in sorted(found, key=lambda item: -item[0])[:nbest]] for found in results]
-
-
-def _hypothesis(tokens: np.ndarray, acoustic: float, reading: np.void) -> Hypothesis:
-    return Hypothesis(tuple(tokens.tolist()), float(acoustic), float(reading["lm"]))
+    return [[h for _, h in sorted(found, key=lambda item: -item[0])[:nbest]] for found in results]
 
 
 @compiled
@@ -146,22 +157,33 @@ def _read(
     arcs: np.ndarray,
     spelt: np.ndarray,
     offsets: np.ndarray,
-    rules: tuple[int, int, bool, float, float, float],
+    rules: tuple[int, int, bool],
+    factors: tuple[float, float, float, float],
+    guide: Guide,
+    utterances: np.ndarray,
     history: np.ndarray,
     readings: np.ndarray,
+    paths: np.ndarray,
     tokens: np.ndarray,
+    move_paths: bool,
 ) -> np.ndarray:
-    """The reading of each slot [B, W] after each of its `tokens` [B, W, K]."""
-    end, separator, collapse, lm_weight, token_bonus, word_bonus = rules
-    result = np.empty(tokens.shape, READING)
+    """The reading of each slot [B, W] after each of its `tokens` [B, W, K]. Only if K is 1 can `paths` move too."""
+    end, separator, collapse = rules
+    lm_weight, token_bonus, word_bonus, guide_weight = factors
+    result, scratch = np.empty(tokens.shape, READING), np.empty(paths.shape[2:])
     for b, w in np.ndindex(readings.shape):
         before, looping = readings[b, w], _token_that_loops(history[b, w])
+        masses, frames = guide.masses[utterances[b]], guide.frames[utterances[b]]
+        own_paths = paths[b, w] if move_paths else scratch
         for k in range(tokens.shape[2]):
+            if frames and not move_paths:
+                scratch[:] = paths[b, w]
             token = tokens[b, w, k]
             result[b, w, k] = before
             after, bonus = result[b, w, k], 0.0
             if token == end:
                 after.lm += advance(states, arcs, after.state, np.int64(BOUNDARY))[0]
+                after.guide += finish(own_paths, frames) if frames else 0.0
             else:
                 for letter in spelt[offsets[token] : offsets[token + 1]]:
                     if collapse and letter == separator:
@@ -171,10 +193,12 @@ def _read(
                         unit = separator if remaining else letter
                         log_prob, after.state = advance(states, arcs, after.state, unit)
                         after.lm += log_prob
+                        after.guide += extend(own_paths, masses, frames, unit) if frames else 0.0
                         after.tokens += 1
                         bonus += token_bonus + word_bonus * (unit == separator)
                     after.owed = 0
-            after.score += lm_weight * (after.lm - before["lm"]) + (min(bonus, 0.0) if token == looping else bonus)
+            after.score += lm_weight * (after.lm - before["lm"]) + guide_weight * (after.guide - before["guide"])
+            after.score += min(bonus, 0.0) if token == looping else bonus
     return result
 
 

@@ -100,3 +100,4 @@ class Weights(Settings):
 
     search: SearchWeights
     target: dict[str, float]
+    guided: SearchWeights | None = None  # of the search that the channel guides, where that does better

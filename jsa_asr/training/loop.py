@@ -4,6 +4,7 @@ import math
 import random
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import repeat
 from typing import NamedTuple
 
@@ -166,15 +167,19 @@ class Loop:
     def _validate(self, dev: DevSet) -> dict[str, float]:
         state, config = self.state, self.config
         searches = config.searches if state.best or self.validate_start else 3 * config.searches - 2
-        outcome = dev.tune_search(
-            self.models, state.weights.search, searches, config.beam, config.nbest, 3 * len(state.log)
+        tune = partial(
+            dev.tune_search, self.models, beam=config.beam, nbest=config.nbest, first_move=3 * len(state.log)
         )
-        target = (
-            fit_target(dev, outcome, self.models, self.anchor, self.target, config)
-            if self.target
-            else state.weights.target
-        )
-        state.weights = Weights(search=outcome.weights, target=dict(target))
+        guided = self.target and state.weights.guided and tune(state.weights.guided, searches)
+        outcome = tune(state.weights.search, 1 if guided and not self.validate_start else searches)
+        state.weights = state.weights.model_copy(update={"search": outcome.weights})
+        if self.target:  # it is fitted on lists like the chains' heads
+            head = guided if guided and guided.cost < outcome.cost else outcome
+            state.weights = Weights(
+                search=outcome.weights,
+                target=fit_target(dev, head, self.models, self.anchor, self.target, config),
+                guided=head.weights if head is guided else None,
+            )
         # Dev's errors say nothing of the channel, so a run that learns only the channel keeps its last epoch.
         if "proposal" in self.learner.objective.parts:
             self.checkpointer.keep_if_best(outcome.cost)
@@ -182,5 +187,5 @@ class Loop:
         return (
             {"dev_wer": outcome.wer, "dev_cer": outcome.cer}
             | named
-            | {f"target_{name}": w for name, w in target.items()}
+            | {f"target_{name}": w for name, w in state.weights.target.items()}
         )

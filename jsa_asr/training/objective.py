@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from jsa_asr.jsa import State, jsa_loss
-from jsa_asr.models.batch import Batch
+from jsa_asr.models.batch import Batch, upload
 from jsa_asr.models.bundle import Models
 from jsa_asr.models.noise import Noise
 from jsa_asr.training.learner import Objective
@@ -30,7 +30,8 @@ def examples(batch: Batch, samples: Sequence[Sequence[State]], key: str, parts: 
         rows = [row for row, _, _ in part]
         inputs = [batch.inputs[row] for row in rows] if batch.inputs else []
         ids = [batch.ids[row] for row in rows]
-        chosen = replace(batch, ids=ids, features=batch.features[rows], frames=batch.frames[rows], inputs=inputs)
+        features = batch.features[upload(rows, batch.features.device)]
+        chosen = replace(batch, ids=ids, features=features, frames=batch.frames[rows], inputs=inputs)
         rngs = [random.Random(f"{key} {batch.ids[row]} {number}") for row, number, _ in part]
         work.append(Examples(chosen, [state for _, _, state in part], rngs, 1 / max(map(len, samples))))
     return work

@@ -25,7 +25,8 @@ class SpeechPosterior:
         self.encoded = models.proposal.encode(batch)
         self.anchor = anchor if weights.target["anchor"] else None
         self.target = {name: weight * config.sharpness for name, weight in weights.target.items()}
-        self.search_weights = scaled(weights.search, config.lm_scale)
+        guided = config.kernel != "top" and weights.guided  # pseudo-labelling has no channel
+        self.search_weights = scaled(guided or weights.search, config.lm_scale)
 
     @cached_property
     def _anchored(self) -> Any:

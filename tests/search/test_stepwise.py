@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 import torch
 
+from jsa_asr.models.batch import pad_tokens
+from jsa_asr.models.lattice import log_sum_alignments
 from jsa_asr.search.config import NgramConfig, SearchWeights
+from jsa_asr.search.guide import Guide
 from jsa_asr.search.kneser_ney import estimate
 from jsa_asr.search.stepwise import stepwise_search
 
@@ -89,3 +92,37 @@ def test_a_bonus_does_not_feed_a_loop(ngram):
 
     [[best]] = stepwise_search(Scripted(stammer, [0]), [100], ngram, SearchWeights(lm=0, token=1), 4)
     assert best.tokens == (3, 4, 4, 2) * 2
+
+
+GUIDED = WEIGHTS.model_copy(update={"channel": 0.6})
+POSTERIORS = np.random.default_rng(1).dirichlet(np.ones(5), (3, 12)).astype(np.float32)
+
+
+def test_a_guide_adds_the_mass_of_all_alignments_of_the_spelt_text(ngram):
+    spelling = [[SPACE, 3, 4], [], [SPACE], [4, SPACE], [3]]
+
+    def search(weights, guide):
+        decoder = Scripted(random_rule, [0], 4)
+        [found] = stepwise_search(decoder, [3], ngram, weights, 320, 320, SPACE, spelling, guide=guide)
+        return {h.tokens: h.acoustic for h in found}
+
+    plain, guided = search(WEIGHTS, None), search(GUIDED, Guide.of(POSTERIORS[:1], np.array([10])))
+    assert plain.keys() == guided.keys()
+    words = ["".join("__ ab"[letter] for token in tokens for letter in spelling[token]).split() for tokens in plain]
+    texts = [["__ ab".index(letter) for letter in " ".join(own)] for own in words]
+    scores = torch.from_numpy(POSTERIORS[:1]).log()
+    exact = log_sum_alignments(scores, torch.tensor([10]), [0] * len(texts), *pad_tokens(texts), ctc=False).numpy()
+    added = np.array([guided[tokens] - plain[tokens] for tokens in plain])
+    assert added - added[0] == pytest.approx(GUIDED.channel * (exact - exact[0]), abs=1e-3)
+
+
+def test_a_guide_brings_a_narrow_beam_to_the_speech_whatever_the_batch(ngram):
+    said, posteriors = [(3, 4, 2, 3), (4,), (4, 3, 2, 4, 3)], np.full((3, 30, 5), 1e-4, np.float32)
+    for own, tokens in zip(posteriors, said, strict=True):
+        classes = [0, 0, *np.repeat(tokens, 4), 0]
+        own[range(len(classes)), classes] = 1
+    guide = Guide.of(posteriors, np.array([3 + 4 * len(tokens) for tokens in said]))
+    weights = SearchWeights(lm=1, token=-1, channel=1)
+    found = stepwise_search(Scripted(random_rule, range(3)), [20] * 3, ngram, weights, 3, 1, SPACE, guide=guide)
+    # Four frames of a token can also be two of that token.
+    assert [tuple(token for token, _ in itertools.groupby(best.tokens)) for (best,) in found] == said

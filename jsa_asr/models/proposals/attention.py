@@ -11,7 +11,7 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from jsa_asr.constants import BOUNDARY
 from jsa_asr.jsa import State
-from jsa_asr.models.batch import pad_tokens, slots, within
+from jsa_asr.models.batch import pad_tokens, slots, upload, within
 from jsa_asr.models.linear import Linear
 from jsa_asr.models.noise import Noise
 from jsa_asr.models.text_encoder import feed_forward
@@ -84,7 +84,7 @@ class AttentionDecoder(nn.Module):
     def remember(self, encoded: Tensor, frames: Tensor) -> Memory:
         x = self.bridge(encoded)
         x = x + _positions(torch.arange(x.shape[1], device=x.device), x.shape[2]).to(x.dtype)
-        real = within(frames, x.shape[1]).to(x.device)[:, None, None]
+        real = upload(within(frames, x.shape[1]), x.device)[:, None, None]
         return Memory([_heads(layer.remember(x)).chunk(2, 1) for layer in self.layers], real)  # type: ignore[operator]
 
     def forward(self, memory: Memory, tokens: Tensor, past: list[Tensor], noise: Noise | None = None) -> Tensor:
@@ -108,10 +108,10 @@ class AttentionDecoder(nn.Module):
         places = slots(rows)
         table = np.zeros((len(memory.real), places.max() + 1, tokens.shape[1]), np.int64)
         table[rows, places] = tokens
-        targets = torch.from_numpy(table).to(device, non_blocking=True)
+        targets = upload(table, device)
         log_probs = self(memory, targets.roll(1, 2), [], noise).gather(3, targets[..., None])
-        chosen = log_probs[list(rows), places.tolist(), :, 0]
-        return (chosen * within(torch.from_numpy(lengths + ends), tokens.shape[1]).to(device)).sum(1)
+        chosen = log_probs[upload(rows, device), upload(places, device), :, 0]
+        return (chosen * upload(within(torch.from_numpy(lengths + ends), tokens.shape[1]), device)).sum(1)
 
 
 @dataclass

@@ -16,6 +16,7 @@ from jsa_asr.models.batch import Batch
 from jsa_asr.models.noise import Noise
 from jsa_asr.models.proposals.ctc import CtcOutput
 from jsa_asr.search.config import SearchWeights
+from jsa_asr.search.guide import Guide
 from jsa_asr.search.hypothesis import Hypothesis
 from jsa_asr.search.ngram import Ngram
 
@@ -85,9 +86,9 @@ class Proposal(nn.Module, ABC, Generic[Encoded]):
 
     @abstractmethod
     def search(
-        self, encoded: Encoded, ngram: Ngram, weights: SearchWeights, beam: int, nbest: int
+        self, encoded: Encoded, ngram: Ngram, weights: SearchWeights, beam: int, nbest: int, guide: Guide | None = None
     ) -> list[list[Hypothesis]]:
-        """Each utterance's n-best list, best first."""
+        """Each utterance's n-best list, best first. A CTC search keeps to the frames as it is, and ignores `guide`."""
 
     def frame_posteriors(self, encoded: Encoded) -> CtcOutput | None:
         """If the search reads CTC frames that match the features' one to one: those. It can then go piece by piece."""

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from jsa_asr.constants import BOUNDARY
 from jsa_asr.jsa import State
-from jsa_asr.models.batch import pad_tokens, spans_of
+from jsa_asr.models.batch import pad_tokens, spans_of, upload
 from jsa_asr.models.lattice import log_sum_alignments
 from jsa_asr.models.noise import uniforms
 from jsa_asr.models.proposals.sampling import choose
@@ -41,7 +41,7 @@ class CtcOutput:
 
     def draw(self, count: int, rngs: Sequence[random.Random]) -> list[list[State]]:
         frames = self.frames.tolist()
-        chances = uniforms(rngs, frames, count).to(self.log_probs.device)
+        chances = upload(uniforms(rngs, frames, count), self.log_probs.device)
         paths = choose(self.log_probs[:, : max(frames)], chances).mT.cpu().numpy()  # [utterances, count, frames]
         return [[_collapse(path[:end]) for path in drawn] for drawn, end in zip(paths, frames, strict=True)]
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from jsa_asr.data.tokenizer import Tokenizer
 from jsa_asr.jsa import State
-from jsa_asr.models.batch import Batch, within
+from jsa_asr.models.batch import Batch, upload, within
 from jsa_asr.models.config import HybridConfig
 from jsa_asr.models.linear import Linear
 from jsa_asr.models.noise import Noise
@@ -20,6 +20,7 @@ from jsa_asr.models.proposals.base import Proposal
 from jsa_asr.models.proposals.ctc import CtcOutput, frames_needed
 from jsa_asr.models.proposals.sampling import draw_stepwise, greedy_stepwise
 from jsa_asr.search.config import SearchWeights
+from jsa_asr.search.guide import Guide
 from jsa_asr.search.hypothesis import Hypothesis
 from jsa_asr.search.ngram import Ngram
 from jsa_asr.search.stepwise import stepwise_search
@@ -41,7 +42,7 @@ class _Encoder(nn.Module):
 
     def forward(self, features: Tensor, frames: Tensor, noise: Noise | None) -> Tensor:
         x = self.project(features)
-        real = within(frames, x.shape[1]).to(x.device, x.dtype)[..., None]
+        real = upload(within(frames, x.shape[1]), x.device).to(x.dtype)[..., None]
         for norm, convolution in zip(self.norms, self.convolutions, strict=True):
             # As an image of height 1 with channels last, the frames are convolved where they lie, without a copy.
             image = (norm(x) * real)[:, None].permute(0, 3, 1, 2)
@@ -125,11 +126,19 @@ class HybridProposal(Proposal[HybridOutput]):
         return greedy_stepwise(encoded.stepper(), encoded.caps)
 
     def search(
-        self, encoded: HybridOutput, ngram: Ngram, weights: SearchWeights, beam: int, nbest: int
+        self,
+        encoded: HybridOutput,
+        ngram: Ngram,
+        weights: SearchWeights,
+        beam: int,
+        nbest: int,
+        guide: Guide | None = None,
     ) -> list[list[Hypothesis]]:
         if self.config.search == "ctc":
             return encoded.ctc.search(ngram, weights, beam, nbest, self.separator)
-        return stepwise_search(encoded.stepper(), encoded.caps, ngram, weights, beam, nbest, self.separator)
+        return stepwise_search(
+            encoded.stepper(), encoded.caps, ngram, weights, beam, nbest, self.separator, guide=guide
+        )
 
     def frame_posteriors(self, encoded: HybridOutput) -> CtcOutput | None:
         return encoded.ctc if self.config.search == "ctc" else None

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from jsa_asr.jsa import State
+from jsa_asr.models.batch import upload
 from jsa_asr.models.noise import uniforms
 from jsa_asr.search.stepwise import Decoder, Move
 
@@ -24,7 +25,7 @@ def draw_stepwise(
     chances = uniforms(rngs, caps, count)[..., None]
 
     def pick(rows: list[int], step: int, log_probs: Tensor) -> Tensor:
-        return choose(log_probs, chances[rows, step].to(log_probs.device))[..., 0]
+        return choose(log_probs, upload(chances[rows, step], log_probs.device))[..., 0]
 
     return _unroll(decoder, caps, count, pick)
 

@@ -13,7 +13,7 @@ from jsa_asr.constants import BOUNDARY, SAMPLE_RATE, UNKNOWN
 from jsa_asr.data.tokenizer import Tokenizer
 from jsa_asr.errors import UserError
 from jsa_asr.jsa import State
-from jsa_asr.models.batch import Batch, within
+from jsa_asr.models.batch import Batch, upload, within
 from jsa_asr.models.noise import Noise
 from jsa_asr.models.pretrained import load_pretrained, load_weights
 from jsa_asr.models.proposals.base import Proposal
@@ -21,6 +21,7 @@ from jsa_asr.models.proposals.config import Wav2Vec2Config
 from jsa_asr.models.proposals.ctc import CtcOutput, frames_needed
 from jsa_asr.models.proposals.waveforms import from_pcm, masked, to_pcm
 from jsa_asr.search.config import SearchWeights
+from jsa_asr.search.guide import Guide
 from jsa_asr.search.hypothesis import Hypothesis
 from jsa_asr.search.ngram import Ngram
 
@@ -81,13 +82,15 @@ class Wav2Vec2Proposal(Proposal[CtcOutput]):
         x = x[0] if isinstance(x, tuple) else x  # HuBERT alone returns nothing beside it
         if noise:
             x = masked(x, noise, self.config.masking)
-        hidden = base.encoder(x, attention_mask=within(frames, x.shape[1]).to(x.device)).last_hidden_state
+        hidden = base.encoder(x, attention_mask=upload(within(frames, x.shape[1]), x.device)).last_hidden_state
         logits = self.model.lm_head(self.model.dropout(hidden)).float()
         # The frames that the convolutions lose become sure blanks, so that ours match the features' one to one.
         size = batch.features.shape[1]
         blank = torch.where(torch.arange(logits.shape[2], device=x.device) == BOUNDARY, 0.0, _NEVER)
         padded = nn.functional.pad(logits, (0, 0, 0, size - logits.shape[1]))
-        return CtcOutput(padded.where(within(frames, size).to(x.device)[..., None], blank).log_softmax(2), batch.frames)
+        return CtcOutput(
+            padded.where(upload(within(frames, size), x.device)[..., None], blank).log_softmax(2), batch.frames
+        )
 
     def loss(self, encoded: CtcOutput, states: Sequence[State], noise: Noise) -> Tensor:
         return -encoded.score(range(len(states)), states)
@@ -102,7 +105,13 @@ class Wav2Vec2Proposal(Proposal[CtcOutput]):
         return encoded.greedy()
 
     def search(
-        self, encoded: CtcOutput, ngram: Ngram, weights: SearchWeights, beam: int, nbest: int
+        self,
+        encoded: CtcOutput,
+        ngram: Ngram,
+        weights: SearchWeights,
+        beam: int,
+        nbest: int,
+        guide: Guide | None = None,
     ) -> list[list[Hypothesis]]:
         return encoded.search(ngram, weights, beam, nbest, self.separator)
 

@@ -16,7 +16,7 @@ from jsa_asr.data.text import normalise
 from jsa_asr.data.tokenizer import Tokenizer
 from jsa_asr.errors import UserError
 from jsa_asr.jsa import State
-from jsa_asr.models.batch import Batch
+from jsa_asr.models.batch import Batch, upload
 from jsa_asr.models.frontends import LogMel, frame_count
 from jsa_asr.models.noise import Noise
 from jsa_asr.models.pretrained import load_pretrained, load_weights
@@ -28,6 +28,7 @@ from jsa_asr.models.proposals.whisper_decoder import WhisperDecoder, in_working_
 from jsa_asr.models.proposals.whisper_speech import Speech
 from jsa_asr.models.proposals.whisper_vocabulary import WhisperVocabulary
 from jsa_asr.search.config import SearchWeights
+from jsa_asr.search.guide import Guide
 from jsa_asr.search.hypothesis import Hypothesis
 from jsa_asr.search.ngram import Ngram
 from jsa_asr.search.stepwise import Decoder, Move, stepwise_search
@@ -149,7 +150,7 @@ class WhisperProposal(Proposal[WhisperOutput]):
 
     def encode(self, batch: Batch, noise: Noise | None = None) -> WhisperOutput:
         if self._caches_encoder:
-            hidden = torch.stack([in_working_type(torch.from_numpy(x).to(self.model.device)) for x in batch.inputs])
+            hidden = torch.stack([in_working_type(upload(x, self.model.device)) for x in batch.inputs])
         else:
             hidden = self._listen(list(map(from_pcm, batch.inputs)), noise)
         frames = batch.frames.tolist()
@@ -179,7 +180,7 @@ class WhisperProposal(Proposal[WhisperOutput]):
     def _score(self, encoded: WhisperOutput, rows: Sequence[int], targets: list[State | None]) -> Tensor:
         recompute = self.config.gradient_checkpointing and torch.is_grad_enabled()
         scores = self._decoder(encoded).score(rows, [target or (self.vocabulary.end,) for target in targets], recompute)
-        impossible = torch.tensor([target is None for target in targets]).to(scores.device, non_blocking=True)
+        impossible = upload([target is None for target in targets], scores.device)
         return scores.masked_fill(impossible, -torch.inf)
 
     def score(self, encoded: WhisperOutput, rows: Sequence[int], states: Sequence[State]) -> Tensor:
@@ -206,12 +207,27 @@ class WhisperProposal(Proposal[WhisperOutput]):
 
     @torch.no_grad()
     def search(
-        self, encoded: WhisperOutput, ngram: Ngram, weights: SearchWeights, beam: int, nbest: int
+        self,
+        encoded: WhisperOutput,
+        ngram: Ngram,
+        weights: SearchWeights,
+        beam: int,
+        nbest: int,
+        guide: Guide | None = None,
     ) -> list[list[Hypothesis]]:
         """Only the best spelling of each text is listed, so that a short list is not spent on punctuation."""
         stepper, spelling = _EndsWithTheSpeech(self._decoder(encoded).stepper()), self.vocabulary.spelling
         found = stepwise_search(
-            stepper, encoded.caps, ngram, weights, beam, 4 * nbest, self.tokenizer.separator, spelling, _PRESELECT
+            stepper,
+            encoded.caps,
+            ngram,
+            weights,
+            beam,
+            4 * nbest,
+            self.tokenizer.separator,
+            spelling,
+            _PRESELECT,
+            guide,
         )
         lists = []
         for hypotheses, cap in zip(found, encoded.caps, strict=True):

@@ -17,6 +17,7 @@ from torch.nn.functional import gelu, linear, scaled_dot_product_attention
 from torch.utils.checkpoint import checkpoint
 
 from jsa_asr.jsa import State
+from jsa_asr.models.batch import upload
 from jsa_asr.models.proposals.whisper_speech import Speech
 from jsa_asr.models.proposals.whisper_vocabulary import WhisperVocabulary
 from jsa_asr.search.stepwise import Move
@@ -160,7 +161,7 @@ class WhisperDecoder:
         return log_probs[self._tensor(table)].sum(1)
 
     def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self.device, non_blocking=True)
+        return upload(array, self.device)
 
 
 @dataclass
