@@ -10,6 +10,7 @@ measure() {
   echo "== $1"
   "$JSA_ASR_BIN/python" "$here/$1.py" "${@:2}"
 }
-for name in commands scoring beam_search epochs transcribe long_recording confidence; do measure "$name" "$expdir"; done
+"$JSA_ASR_BIN/jsa-asr" run --expdir "$expdir" --set 'compare=[pseudo_label]' >&2
+for name in race commands scoring beam_search epochs transcribe long_recording confidence; do measure "$name" "$expdir"; done
 measure whisper_draws "$expdir/data/dev" --language cs
 for name in store kills likelihood mixing moving_target; do measure "$name"; done

@@ -33,10 +33,18 @@ class Candidates:
 
     @staticmethod
     def search(
-        models: Models, batch: Batch, encoded: Any, weights: SearchWeights, beam: int, nbest: int, piece_frames: int = 0
+        models: Models,
+        batch: Batch,
+        encoded: Any,
+        weights: SearchWeights,
+        beam: int,
+        nbest: int,
+        piece_frames: int = 0,
+        proposal: Proposal | None = None,
     ) -> "Candidates":
-        """With `piece_frames`, piece by piece where the proposal allows it."""
-        ctc, separator = models.proposal.frame_posteriors(encoded), models.proposal.separator
+        """With `piece_frames`, piece by piece where the proposal allows it. `proposal` made `encoded`."""
+        proposal = proposal or models.proposal
+        ctc, separator = proposal.frame_posteriors(encoded), proposal.separator
         if piece_frames and ctc is not None and separator is not None:
             pieces = ctc.search_pieces(models.ngram, weights, beam, nbest, separator, piece_frames)
             owners = [row for row, own in enumerate(pieces) for _ in own]
@@ -44,7 +52,7 @@ class Candidates:
             spans = list(zip(owners, starts, ends, strict=True))
             return Pieces(batch, encoded, weights, owners, list(lists), spans, separator)
         guide = models.guide(batch) if weights.channel and ctc is None else None
-        found = models.proposal.search(encoded, models.ngram, weights, beam, nbest, guide)
+        found = proposal.search(encoded, models.ngram, weights, beam, nbest, guide)
         return Candidates(
             batch, encoded, weights, [*range(len(found))], [own or [Hypothesis((), 0, 0)] for own in found]
         )

@@ -88,15 +88,23 @@ class DevSet:
                 found = [Candidates.search(models, batch, output, weights, beam, nbest) for batch, output in pairs]
             return self._outcome(models, found, [candidates.best({}, {}) for candidates in found], weights)
 
-        axes = ["lm", "channel", "token"] if start.channel else ["lm", "token", "word"]
+        best, left = search(start), searches - 1
         if any(ranks.gather(any(models.proposal.frame_posteriors(output) for output in encoded))):
-            axes.insert(1, "unigram")
+            axes = ["lm", "unigram", "token", "word"]
+        else:
+            axes = ["lm", "channel" if start.channel else "word", "token"]
+            # These searches are dear, and how much help a decoder needs varies tenfold: first halve or double.
+            for factor in (0.5, 2):
+                while left:
+                    tried, left = search(scaled(best.weights, factor)), left - 1
+                    if tried.cost >= best.cost:
+                        break
+                    best = tried
+                if best.weights != start:
+                    break
         moves = [(axis, sign) for axis in axes for sign in (1, -1)]
-        # How far to trust the channel against the proposal varies too much between corpora for small steps.
-        scales = (1, 2, 0.5)[:searches] if start.channel else (1,)
-        best = min((search(scaled(start, scale)) for scale in scales), key=lambda outcome: outcome.cost)
         move, size, failures = first_move, 1.0, 0
-        for _ in range(searches - len(scales)):
+        for _ in range(left):
             axis, sign = moves[move % len(moves)]
             tried = search(_moved(best.weights, axis, sign * size))
             if tried.cost < best.cost:

@@ -140,7 +140,8 @@ def system(config: Config, layout: Layout, name: str) -> None:
         config.method(name),
     )
     samples_target = name != "oracle" and method.kernel not in ("top", "greedy")
-    anchor = job.models.proposal.frozen_copy() if samples_target and config.target.anchor != 0 else None
+    anchored = (samples_target and config.target.anchor != 0) or (name != "oracle" and method.head_by == "anchor")
+    anchor = job.models.proposal.frozen_copy() if anchored else None
     rates = {"proposal": method.learning_rate, "channel": method.channel_learning_rate}
     start = load_weights(layout.pretrained("channel"))
     checkpointer = job.checkpointer(layout.system(name), {part: rates[part] for part in method.learn}, method, start)
@@ -149,7 +150,7 @@ def system(config: Config, layout: Layout, name: str) -> None:
     if name == "oracle":
         source: Transcribed | Untranscribed | None = job.transcribed("unlabelled", "oracle")
     else:
-        source = Untranscribed(cache, checkpointer.open_chains(), method, anchor)
+        source = Untranscribed(cache, checkpointer.open_chains(), method, anchor, start)
     job.train(
         *(name, checkpointer, method),
         source=source,

@@ -4,7 +4,6 @@ The decoder runs on its own device. Only each slot's few best tokens come to the
 """
 
 from collections.abc import Sequence
-from itertools import chain
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -17,11 +16,16 @@ from jsa_asr.search.config import SearchWeights
 from jsa_asr.search.guide import Guide, extend, finish
 from jsa_asr.search.hypothesis import Hypothesis
 from jsa_asr.search.ngram import Ngram, advance
+from jsa_asr.search.spelling import NOTHING, Spelling, read_byte
 
 MIN_LOOP = 4  # tokens that must repeat to make a loop, so that "ll" and "anana" are none
 
-# How far the n-gram has read a hypothesis. A separator is `owed` until a token follows it.
-READING = np.dtype([("state", "i8"), ("tokens", "i8"), ("owed", "i8"), ("lm", "f8"), ("guide", "f8"), ("score", "f8")])
+# How far the n-gram has read a hypothesis. A separator is `owed` until a token follows it, and `code` is a
+# character that is `missing` some bytes.
+READING = np.dtype(
+    [(name, "i8") for name in ("state", "tokens", "owed", "code", "missing")]
+    + [(name, "f8") for name in ("lm", "guide", "score")]
+)
 
 
 class Move(NamedTuple):
@@ -51,14 +55,6 @@ class Decoder(Protocol):
         """Log-probabilities [B, W, V] of the next token. The first step has no move, and may give [B, 1, V]."""
 
 
-class Spelling:
-    """The n-gram tokens, zero or more, that each of a decoder's tokens stands for."""
-
-    def __init__(self, spellings: Sequence[Sequence[int]]) -> None:
-        self.tokens = np.fromiter(chain.from_iterable(spellings), np.int64)
-        self.offsets = np.cumsum([0, *map(len, spellings)])
-
-
 @torch.no_grad()
 def stepwise_search(
     decoder: Decoder,
@@ -83,10 +79,10 @@ def stepwise_search(
     collapse = spelling is not None
     if not isinstance(spelling, Spelling):
         spelling = Spelling([[token] for token in range(ngram.vocab_size)] if spelling is None else spelling)
-    ngram.check_tokens(spelling.tokens)
+    ngram.check_tokens(spelling.letters())
     rules = (decoder.end, -1 if separator is None else separator, collapse)
     factors = (weights.lm, weights.token, weights.word, weights.channel)
-    tables = (ngram.states, ngram.arcs, spelling.tokens, spelling.offsets)
+    tables = (ngram.states, ngram.arcs, spelling.tokens, spelling.offsets, spelling.characters)
     guide = guide or Guide.none(len(caps))
     paths, utterances = guide.start(beam), np.arange(len(caps))
 
@@ -157,6 +153,7 @@ def _read(
     arcs: np.ndarray,
     spelt: np.ndarray,
     offsets: np.ndarray,
+    characters: np.ndarray,
     rules: tuple[int, int, bool],
     factors: tuple[float, float, float, float],
     guide: Guide,
@@ -186,6 +183,10 @@ def _read(
                 after.guide += finish(own_paths, frames) if frames else 0.0
             else:
                 for letter in spelt[offsets[token] : offsets[token + 1]]:
+                    if letter < 0:
+                        letter, after.code, after.missing = read_byte(-letter, after.code, after.missing, characters)
+                        if letter == NOTHING:
+                            continue
                     if collapse and letter == separator:
                         after.owed = after.tokens > 0
                         continue

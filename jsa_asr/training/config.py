@@ -56,6 +56,9 @@ class MethodConfig(LoopConfig):
         "head_tail", description="head_tail and mis are exact; top and greedy are pseudo-labelling."
     )
     head: PositiveInt = Field(6, description="Ways of joining the pieces in the head. Without pieces it has `nbest`.")
+    head_by: Literal["proposal", "anchor"] = Field(
+        "proposal", description="Which one searches. The anchor is the proposal as stage 2 left it, with its weights."
+    )
     tail: PositiveInt = Field(2, description="Draws from the proposal in each head_tail step.")
     steps: PositiveInt = Field(1, description="Of the kernel, in each visit.")
     span_steps: NonNegativeInt = Field(0, description="Phrase swaps tried after them.")

@@ -22,11 +22,14 @@ class SpeechPosterior:
     ) -> None:
         """`anchor` is r, the frozen proposal."""
         self.models, self.batch, self.config = models, batch, config
-        self.encoded = models.proposal.encode(batch)
-        self.anchor = anchor if weights.target["anchor"] else None
+        self.anchor = anchor
         self.target = {name: weight * config.sharpness for name, weight in weights.target.items()}
         guided = config.kernel != "top" and weights.guided  # pseudo-labelling has no channel
         self.search_weights = scaled(guided or weights.search, config.lm_scale)
+
+    @cached_property
+    def encoded(self) -> Any:
+        return self.models.proposal.encode(self.batch)
 
     @cached_property
     def _anchored(self) -> Any:
@@ -34,7 +37,7 @@ class SpeechPosterior:
 
     def log_target(self, rows: Sequence[int], states: Sequence[State]) -> Tensor:
         terms = self.models.generative_terms(self.batch, rows, states)
-        if self.anchor:
+        if self.anchor and self.target["anchor"]:
             terms["anchor"] = self.anchor.score(self._anchored, rows, states)
         return weighted_sum(terms, {name: self.target[name] for name in terms})
 
@@ -47,11 +50,15 @@ class SpeechPosterior:
     def head(self) -> list[list[State]]:
         """It depends on the speech and the models, never on the chain, so the kernels stay exact."""
         config, target = self.config, self.target
+        if self.anchor and config.head_by == "anchor":
+            searcher, encoded = self.anchor, self._anchored
+        else:
+            searcher, encoded = self.models.proposal, self.encoded
         if config.kernel == "greedy":
-            return [[state] for state in self.models.proposal.greedy(self.encoded)]
+            return [[state] for state in searcher.greedy(encoded)]
         nbest, piece_frames = (1, 0) if config.kernel == "top" else (config.nbest, config.piece_frames)
         found = Candidates.search(
-            self.models, self.batch, self.encoded, self.search_weights, config.beam, nbest, piece_frames
+            self.models, self.batch, encoded, self.search_weights, config.beam, nbest, piece_frames, searcher
         )
         if not isinstance(found, Pieces):
             return found.top({}, {}, config.nbest)

@@ -69,6 +69,7 @@ class Untranscribed:
     window: ChainWindow
     config: MethodConfig
     anchor: Proposal | None
+    anchor_weights: Weights  # as stage 2 tuned them
     without: frozenset[str] = field(default_factory=frozenset)
 
     def latents(
@@ -82,6 +83,8 @@ class Untranscribed:
     ) -> tuple[list[list[State]], EpochSums]:
         """Read the chains of this rank's `batch`, rescore and move them, and write all ranks' back."""
         chains, samples, sums = [], [], EpochSums()
+        if self.config.head_by == "anchor":
+            weights = self.anchor_weights.model_copy(update={"target": weights.target})
         if batch is not None:
             chains = self.window.read(ranks.share(everyone)) if self.config.keep_chains else [Chain()] * len(batch)
             with torch.no_grad(), device.autocast():

@@ -1,6 +1,7 @@
 """What is particular to Whisper as the proposal. test_proposals.py has what it shares with the others."""
 
 import random
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import torch
 from tiny_models import VOCABULARY
 
 from jsa_asr.constants import UNKNOWN
+from jsa_asr.data.text import normalise
 from jsa_asr.errors import UserError
 from jsa_asr.models.batch import Batch
 from jsa_asr.models.frontends import frame_count
@@ -17,6 +19,7 @@ from jsa_asr.models.proposals.config import WhisperConfig
 from jsa_asr.models.proposals.whisper import WhisperProposal
 from jsa_asr.models.proposals.whisper_speech import Speech
 from jsa_asr.search.config import SearchWeights
+from jsa_asr.search.stepwise import stepwise_search
 
 TOKENIZER, NGRAM = tiny_models.letters_and_ngram(["an ak", "kán a'n"])
 WAVEFORM = np.random.default_rng(0).integers(-9000, 9000, 8000).astype(np.float32) / 32768
@@ -164,3 +167,13 @@ def test_the_likeliest_tokens_keep_their_precision_in_bfloat16(proposal):
     with torch.autocast("cpu", torch.bfloat16):
         mixed = proposal._decoder(encode(proposal)).predict(x).gather(1, exact.indices)
     torch.testing.assert_close(mixed.diff(), exact.values.diff(), atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("text", ["KÁN, a'n!", "नमस्ते दुनिया।", "你好，世界", "a 𐌰 k"])
+def test_the_search_reads_characters_that_whisper_spells_in_bytes(tmp_path, text):
+    letters, ngram = tiny_models.letters_and_ngram(["kán a'n", "नमस्ते दुनिया", "你好 世界"])
+    vocabulary = WhisperProposal(letters, WhisperConfig(model=tiny_models.whisper(tmp_path)), "cs").vocabulary
+    script = iter([*vocabulary.tokens(text), vocabulary.end])
+    says = SimpleNamespace(end=vocabulary.end, step=lambda _: torch.eye(vocabulary.end + 1)[None, [next(script)]].log())
+    [[found]] = stepwise_search(says, [99], ngram, SearchWeights(), 1, 1, letters.separator, vocabulary.spelling)
+    assert found.lm == pytest.approx(ngram.log_probs([letters.encode(normalise(text))])[0], abs=1e-4)

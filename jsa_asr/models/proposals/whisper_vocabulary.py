@@ -1,6 +1,7 @@
 """Whisper's tokens: the prefix that asks for a transcript, those that may follow it, and the text that they spell."""
 
 import copy
+import re
 from functools import cached_property
 from typing import Any, Self
 
@@ -11,10 +12,11 @@ from jsa_asr.data.text import normalise
 from jsa_asr.data.tokenizer import Tokenizer
 from jsa_asr.errors import UserError
 from jsa_asr.jsa import State
-from jsa_asr.search.stepwise import Spelling
+from jsa_asr.search.spelling import NOTHING, Spelling
 
 # Languages in whose script Whisper needs one to three tokens for each letter.
 _SPELT_IN_BYTES = set("am as bn bo gu hi hy ka km kn lo ml mr my ne pa sa si ta te th yi".split())  # noqa: SIM905
+_STRAY_BYTE = re.compile("([\udc80-\udcff])")  # as surrogateescape writes it
 
 
 class WhisperVocabulary:
@@ -70,12 +72,23 @@ class WhisperVocabulary:
 
     @cached_property
     def spelling(self) -> Spelling:
-        """Each token's normalised letters, for the search's n-gram. A fragment of a character spells nothing."""
-        letters = {piece: token for token, piece in enumerate(self._letters.pieces)}
-        pieces = [self._backend.decode([token]).replace("\ufffd", "") for token in range(self.end)]
-        # Between two digits, a piece keeps the spaces, apostrophes and marks at its ends.
-        spelt = [[letters.get(letter, UNKNOWN) for letter in normalise(f"0{piece}0")[1:-1]] for piece in pieces]
-        return Spelling([*spelt, []])
+        """Each token's normalised letters, for the search."""
+        from transformers.convert_slow_tokenizer import bytes_to_unicode
+
+        known = {piece: token for token, piece in enumerate(self._letters.pieces)}
+        byte_of = {character: byte for byte, character in bytes_to_unicode().items()}
+
+        def letters(text: str) -> list[int]:
+            # Between two digits, a text keeps the spaces, apostrophes and marks at its ends.
+            return [known.get(letter, UNKNOWN) for letter in normalise(f"0{text}0")[1:-1]]
+
+        def spelt(token: int) -> list[int]:
+            text = bytes(map(byte_of.__getitem__, self._backend.id_to_token(token))).decode(errors="surrogateescape")
+            parts = enumerate(_STRAY_BYTE.split(text))
+            return [unit for number, part in parts for unit in ([0xDC00 - ord(part)] if number % 2 else letters(part))]
+
+        characters = [next(iter(letters(chr(code))), NOTHING) for code in range(0x10000)]
+        return Spelling([*map(spelt, range(self.end)), []], characters)
 
     def generation_config(self) -> Any:
         """Settings under which `generate` is our greedy search."""
