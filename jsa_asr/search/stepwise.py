@@ -131,14 +131,14 @@ def stepwise_search(
 
         scores[ends] = new_acoustic[ends] = -np.inf
         kept = np.argsort(-scores, kind="stable")[:, :beam]
-        history, readings, paths = (array[rows, kept // width] for array in (history, readings, paths))
+        parents = np.where(new_acoustic[rows, kept] > -np.inf, kept // width, 0)  # an empty slot follows a real one
+        history, readings, paths = history[rows, parents], readings[rows, parents], paths[rows, parents]
         acoustic, tokens = new_acoustic[rows, kept], tokens[rows, kept, None]
         readings = read(history, readings, paths, tokens, move_paths=True)[..., 0]
         history = np.concatenate([history, tokens], axis=2)
         # A bonus lets scores rise, so no bound says when to stop: go on until a beam's worth have ended higher.
         bar = [sorted(score for score, _ in found)[-beam] if len(found) >= beam else -np.inf for found in ended]
         staying = np.flatnonzero(~capped & (scores.max(axis=1) > bar))
-        parents = np.where(acoustic > -np.inf, kept // width, 0)  # an empty slot follows one that surely exists
         caps, history, acoustic, readings = caps[staying], history[staying], acoustic[staying], readings[staying]
         paths, utterances, ended = paths[staying], utterances[staying], [ended[b] for b in staying]
         arrays = (staying, parents[staying], tokens[staying, :, 0])

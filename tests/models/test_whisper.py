@@ -177,3 +177,14 @@ def test_the_search_reads_characters_that_whisper_spells_in_bytes(tmp_path, text
     says = SimpleNamespace(end=vocabulary.end, step=lambda _: torch.eye(vocabulary.end + 1)[None, [next(script)]].log())
     [[found]] = stepwise_search(says, [99], ngram, SearchWeights(), 1, 1, letters.separator, vocabulary.spelling)
     assert found.lm == pytest.approx(ngram.log_probs([letters.encode(normalise(text))])[0], abs=1e-4)
+
+
+@torch.no_grad()
+def test_steps_in_bfloat16_agree_with_teacher_forcing(tmp_path):
+    proposal = build(tmp_path, settings={"summarise_padding": True}, allowed=["Ġa", "n", "Ġk"], positions=9)
+    with torch.autocast("cpu", torch.bfloat16):
+        encoded = encode(proposal)
+        (found,) = proposal.search(encoded, NGRAM, SearchWeights(lm=0), 8, 4)
+    exact = proposal.score(encode(proposal), [0] * len(found), [h.tokens for h in found])
+    assert len(found) > 1
+    assert [h.acoustic for h in found] == pytest.approx(exact.tolist(), abs=0.15)

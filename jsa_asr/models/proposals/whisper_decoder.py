@@ -23,6 +23,7 @@ from jsa_asr.models.proposals.whisper_vocabulary import WhisperVocabulary
 from jsa_asr.search.stepwise import Move
 
 _POSITIONS_AT_ONCE = {"cpu": 128, "cuda": 1024}  # in the output layer, which is 50,000 wide
+_FEW_QUERIES = 16
 _PRECISE = 8  # of each position's logits
 
 
@@ -36,6 +37,14 @@ def _joined(dtype: torch.dtype, *modules: Any) -> Callable[[Tensor], Tensor]:
     weights = [m.weight + m.get_delta_weight("default") if hasattr(m, "lora_A") else m.weight for m in modules]
     biases = [m.weight.new_zeros(len(m.weight)) if m.bias is None else m.bias for m in modules]
     return partial(linear, weight=torch.cat([w.to(dtype) for w in weights]), bias=torch.cat(biases).to(dtype))
+
+
+def _attend(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None) -> Tensor:
+    """For the few queries of one step, a CPU's fused kernel takes several times as long in bfloat16."""
+    if queries.device.type != "cpu" or queries.dtype != torch.bfloat16 or queries.shape[2] > _FEW_QUERIES:
+        return scaled_dot_product_attention(queries, keys, values, attn_mask=bias)
+    logits = (queries * queries.shape[3] ** -0.5) @ keys.mT
+    return (logits if bias is None else logits + bias).softmax(3) @ values
 
 
 class _Layer:
@@ -64,10 +73,11 @@ class _Layer:
         if past is not None:
             seen = torch.cat([past, seen], 2)
         keys, values = seen.chunk(2, 1)
-        attended = scaled_dot_product_attention(queries, keys, values, attn_mask=visible)
+        attend = _attend if visible is None else scaled_dot_product_attention
+        attended = attend(queries, keys, values, visible)
         x = x + self.combine_own(attended.transpose(1, 2).flatten(2))
         queries = self._heads(self.query(self.norms[1](x)).reshape(len(speech[0]), -1, x.shape[2]))
-        attended = scaled_dot_product_attention(queries, speech[0], speech[1], attn_mask=bias)
+        attended = _attend(queries, speech[0], speech[1], bias)
         x = x + self.combine_speech(attended.transpose(1, 2).reshape(x.shape))
         return x + self.contract(gelu(self.expand(self.norms[2](x)))), seen
 
