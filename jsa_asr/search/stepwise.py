@@ -71,7 +71,8 @@ def stepwise_search(
     """Up to `nbest` hypotheses for each utterance, best first, in the decoder's tokens and without its end token.
 
     The n-gram reads the `preselect` best tokens of each slot: as they are, or through `spelling`, in which case
-    leading, repeated and trailing separators collapse. A token that continues a loop earns no bonus.
+    leading, repeated and trailing separators collapse. A token that continues a loop earns no bonus, and is
+    ruled out if it spells nothing.
     Hypotheses that reach `max_lengths` without ending are returned only if none ended.
     A `guide` reads what the n-gram reads, and its score, times `weights.channel`, is part of `acoustic`.
     """
@@ -129,7 +130,7 @@ def stepwise_search(
                     cut = hypothesis(history[b, w], acoustic[b, w], closed[b, w])
                     ended[b].append((acoustic[b, w] + closed[b, w]["score"], cut))
 
-        scores[ends] = new_acoustic[ends] = -np.inf
+        scores[ends] = new_acoustic[ends | (scores == -np.inf)] = -np.inf
         kept = np.argsort(-scores, kind="stable")[:, :beam]
         parents = np.where(new_acoustic[rows, kept] > -np.inf, kept // width, 0)  # an empty slot follows a real one
         history, readings, paths = history[rows, parents], readings[rows, parents], paths[rows, parents]
@@ -199,7 +200,9 @@ def _read(
                         bonus += token_bonus + word_bonus * (unit == separator)
                     after.owed = 0
             after.score += lm_weight * (after.lm - before["lm"]) + guide_weight * (after.guide - before["guide"])
-            after.score += min(bonus, 0.0) if token == looping else bonus
+            if token == looping:  # a loop of punctuation would cost nothing at all
+                bonus = min(bonus, 0.0) if after.tokens > before["tokens"] or after.missing else -np.inf
+            after.score += bonus
     return result
 
 

@@ -16,7 +16,7 @@ from jsa_asr.models.batch import Batch
 from jsa_asr.models.frontends import frame_count
 from jsa_asr.models.noise import Noise
 from jsa_asr.models.proposals.config import WhisperConfig
-from jsa_asr.models.proposals.whisper import WhisperProposal
+from jsa_asr.models.proposals.whisper import WhisperProposal, _EndsWithTheSpeech
 from jsa_asr.models.proposals.whisper_speech import Speech
 from jsa_asr.search.config import SearchWeights
 from jsa_asr.search.stepwise import stepwise_search
@@ -188,3 +188,11 @@ def test_steps_in_bfloat16_agree_with_teacher_forcing(tmp_path):
     exact = proposal.score(encode(proposal), [0] * len(found), [h.tokens for h in found])
     assert len(found) > 1
     assert [h.acoustic for h in found] == pytest.approx(exact.tolist(), abs=0.15)
+
+
+def test_the_search_does_not_stop_early_to_save_the_ngram_the_rest_of_the_speech():
+    probs = iter([[0.8, 0.2], [0.8, 0.2], *[[1, 1e-9]] * 6, [1e-9, 1]])
+    decoder = SimpleNamespace(end=1, step=lambda _: torch.tensor([[next(probs)]]).log())
+    spelling = [TOKENIZER.encode("k"), []]
+    [[best]] = stepwise_search(_EndsWithTheSpeech(decoder), [20], NGRAM, SearchWeights(lm=1), 2, spelling=spelling)
+    assert best.tokens == (0,) * 8

@@ -126,3 +126,17 @@ def test_a_guide_brings_a_narrow_beam_to_the_speech_whatever_the_batch(ngram):
     found = stepwise_search(Scripted(random_rule, range(3)), [20] * 3, ngram, weights, 3, 1, SPACE, guide=guide)
     # Four frames of a token can also be two of that token.
     assert [tuple(token for token, _ in itertools.groupby(best.tokens)) for (best,) in found] == said
+
+
+def test_a_loop_that_spells_nothing_is_no_way_round_the_ngram(ngram):
+    def dots_or_letters(_, prefix):
+        probs = np.full(3, 1e-9)
+        if prefix:
+            probs[2 if len(prefix) == 9 else prefix[0]] = 1
+        else:
+            probs[:2] = 0.5
+        return np.log(probs)
+
+    decoder, spelling = Scripted(dots_or_letters, [0], 2), [[SPACE], [3], []]
+    [[best]] = stepwise_search(decoder, [20], ngram, SearchWeights(lm=1), 2, 1, SPACE, spelling)
+    assert best.tokens == (1,) * 9

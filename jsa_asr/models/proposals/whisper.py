@@ -38,7 +38,8 @@ _ENCODED_AT_ONCE = {"cpu": 1, "cuda": 16}  # utterances
 _MOST_SQUEEZED = 4 / 3  # so 40 s fit the window of 30
 _SPARE_TOKENS = 12  # of every length cap
 _PRESELECT = 24  # tokens of each slot that the n-gram reads
-_END_MARGIN = 3.0  # nats
+_MUST_END = 3.0  # nats by which the end leads every other token
+_MAY_END = -0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,10 +50,10 @@ class WhisperOutput:
 
 
 class _EndsWithTheSpeech:
-    """For the search alone: a hypothesis may neither end nor go on where the decoder much prefers the opposite.
+    """For the search alone: a hypothesis ends only where the decoder wants to, and must where it much prefers to.
 
-    Whisper often rates the empty transcript above any one spelling of hard speech, and a bonus for each letter can
-    pay for invented words after the speech has ended.
+    Whisper rates stopping after any sentence, or at once, above any one spelling of much speech or of hard speech.
+    A bonus for each letter can pay for invented words after the speech has ended.
     """
 
     def __init__(self, decoder: Decoder) -> None:
@@ -62,8 +63,8 @@ class _EndsWithTheSpeech:
         log_probs = self.decoder.step(move)
         going_on, ending = log_probs[..., : self.end], log_probs[..., self.end]
         lead = ending - going_on.amax(2)
-        going_on[(lead > _END_MARGIN).nonzero(as_tuple=True)] = -torch.inf
-        ending.masked_fill_(lead < -_END_MARGIN, -torch.inf)
+        going_on[(lead > _MUST_END).nonzero(as_tuple=True)] = -torch.inf
+        ending.masked_fill_(lead < _MAY_END, -torch.inf)
         return log_probs
 
 
