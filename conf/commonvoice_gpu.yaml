@@ -4,5 +4,5 @@ include: [frontends/whisper_small.yaml, proposals/whisper_lora.yaml, channels/la
 pretrain:
   proposal: {batch_seconds: 120}
   prior: {steps: 3000, batch_tokens: 8192}
-jsa: {epochs: 4, batch_seconds: 240, labelled_seconds: 60, accumulate: 2}
+jsa: {batch_seconds: 240, labelled_seconds: 60, accumulate: 2}
 decode: {batch_seconds: 120}

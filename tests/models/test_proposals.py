@@ -194,6 +194,7 @@ def test_an_export_transcribes_in_transformers_as_we_do_and_loads_again(config, 
     proposal = build(config)
     if config.proposal.kind == "wav2vec2":  # a random model can favour one token in every frame
         proposal.model.lm_head.bias -= proposal.encode(batch_of(proposal, 9000)).log_probs[0, :27].mean(0).clamp(-9)
+        proposal.model.lm_head.bias[TOKENIZER.separator] -= 1
     assert proposal.export_pretrained(tmp_path) == (config.proposal.kind != "hybrid")
     if config.proposal.kind == "hybrid":
         return
