@@ -16,7 +16,7 @@ from jsa_asr.models.batch import Batch
 from jsa_asr.models.frontends import frame_count
 from jsa_asr.models.noise import Noise
 from jsa_asr.models.proposals.config import WhisperConfig
-from jsa_asr.models.proposals.whisper import WhisperProposal, _EndsWithTheSpeech
+from jsa_asr.models.proposals.whisper import WhisperProposal, _EndsWithTheSpeech, _without_truncated
 from jsa_asr.models.proposals.whisper_speech import Speech
 from jsa_asr.search.config import SearchWeights
 from jsa_asr.search.stepwise import stepwise_search
@@ -196,3 +196,9 @@ def test_the_search_does_not_stop_early_to_save_the_ngram_the_rest_of_the_speech
     spelling = [TOKENIZER.encode("k"), []]
     [[best]] = stepwise_search(_EndsWithTheSpeech(decoder), [20], NGRAM, SearchWeights(lm=1), 2, spelling=spelling)
     assert best.tokens == (0,) * 8
+
+
+def test_a_text_that_leaves_out_a_sentence_is_dropped_and_a_loop_is_no_measure():
+    whole = ["he liked that and her hair it was like gold", "he liked that and her hair was like gold", "he " * 99]
+    assert _without_truncated(["he liked that", *whole]) == whole
+    assert _without_truncated(["", "no", "no no"]) == ["", "no", "no no"]

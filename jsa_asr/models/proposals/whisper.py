@@ -2,6 +2,7 @@
 
 import copy
 import random
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -40,6 +41,7 @@ _SPARE_TOKENS = 12  # of every length cap
 _PRESELECT = 24  # tokens of each slot that the n-gram reads
 _MUST_END = 3.0  # nats by which the end leads every other token
 _MAY_END = -0.5
+_TRUNCATED = 20  # characters short of the usual
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +68,12 @@ class _EndsWithTheSpeech:
         going_on[(lead > _MUST_END).nonzero(as_tuple=True)] = -torch.inf
         ending.masked_fill_(lead < _MAY_END, -torch.inf)
         return log_probs
+
+
+def _without_truncated(texts: list[str]) -> list[str]:
+    """Some path of a beam stops a sentence early, and then outscores the rest just by having less to pay for."""
+    usual = statistics.median_high(map(len, texts)) if texts else 0
+    return [text for text in texts if len(text) > usual - _TRUNCATED]
 
 
 class WhisperProposal(Proposal[WhisperOutput]):
@@ -235,7 +243,7 @@ class WhisperProposal(Proposal[WhisperOutput]):
             best: dict[str, Hypothesis] = {}
             for h in hypotheses:
                 best.setdefault(self.text(h.tokens), h._replace(tokens=self._marked(h.tokens, cap)))
-            lists.append(list(best.values())[:nbest])
+            lists.append([best[text] for text in _without_truncated(list(best))][:nbest])
         return lists
 
     def export_pretrained(self, folder: Path) -> bool:
