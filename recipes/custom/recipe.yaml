@@ -1,2 +1,3 @@
+include: frontends/whisper_small.yaml
 corpus:
   name: custom
