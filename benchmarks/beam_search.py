@@ -66,7 +66,7 @@ def compare(
         write_arpa(five_gram, names, Path(folder, "lm.arpa"))
         kenlm = KenLM(str(Path(folder, "lm.arpa")), Dictionary(names))
 
-    def ours(frames: np.ndarray) -> Sequence[int]:
+    def ours(frames: np.ndarray, beam: int = beam) -> Sequence[int]:
         return ctc_search(frames[None], [len(frames)], five_gram, weights, beam, 8, separator)[0][0].tokens
 
     def flashlight(tokens: int, threshold: float) -> Decode:
@@ -89,6 +89,7 @@ def compare(
 
     decoders = {
         "ours": ours,
+        "ours, twice the beam": lambda frames: ours(frames, 2 * beam),
         "flashlight, all tokens, threshold 50": flashlight(len(pieces), 50),
         "flashlight, 10 tokens, threshold 15": flashlight(10, 15),
         "flashlight, 5 tokens, threshold 8": flashlight(5, 8),
