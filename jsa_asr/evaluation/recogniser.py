@@ -27,6 +27,7 @@ from jsa_asr.evaluation.word_times import word_times
 from jsa_asr.models.batch import Batch
 from jsa_asr.models.bundle import Models
 from jsa_asr.models.features import Extractor
+from jsa_asr.models.proposals.whisper import WhisperProposal
 from jsa_asr.store.features import FEATURES
 
 # A path, samples, or (samples, rate) as soundfile.read gives them.
@@ -93,7 +94,11 @@ class Recogniser:
                     parts = []
 
     def _decode(self, window: Sequence[Piece], mode: Mode, words: bool) -> list[Transcript]:
-        streams, device = self.extractor([piece.samples for piece in window]), self.extractor.device
+        extractor = self.extractor
+        if mode == "greedy" and isinstance(self.models.proposal, WhisperProposal):
+            # An export gives these very transcripts in transformers, and bfloat16 would turn near ties.
+            extractor = replace(extractor, device=replace(extractor.device, bfloat16=False))
+        streams, device = extractor([piece.samples for piece in window]), extractor.device
         frames = [len(stream[FEATURES]) for stream in streams]
         by_length = sorted(range(len(window)), key=frames.__getitem__)
         decoded: dict[int, Transcript] = {}

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -89,6 +90,18 @@ def test_whisper_with_no_transcripts(tmp_path, capsys, without):
     assert len(latents(tmp_path)) == 5
     assert {word for line in latents(tmp_path) for word in line.split()[1:]} <= {"a", "k"}
     assert ("there is no dev set" in capsys.readouterr().err) == ("dev" in without)
+
+
+def test_whispers_greedy_transcripts_are_in_full_precision_as_in_transformers(tmp_path):
+    folder = tiny_models.whisper(tmp_path / "whisper", LETTERS)
+    run_tiny(tmp_path, folder, "corpus.without=[labelled,dev]", blocks=["proposals/whisper_decoder.yaml"])
+    model, audio = jsa_asr.load(tmp_path / "exp", device="cpu"), sorted((tmp_path / "exp/data/source").glob("*.wav"))
+
+    def greedy(bfloat16):
+        extractor = replace(model.extractor, device=replace(model.extractor.device, bfloat16=bfloat16))
+        return replace(model, extractor=extractor).transcribe(audio, mode="greedy")
+
+    assert greedy(True) == greedy(False)
 
 
 def test_wav2vec2_with_transcripts(tmp_path):
