@@ -145,7 +145,7 @@ class WhisperDecoder:
     def score(self, rows: Sequence[int], targets: Sequence[State], recompute: bool) -> Tensor:
         """[candidates]: the log-probability of the non-empty token sequence targets[i] for utterance rows[i]."""
         trees = _Trees.grow(len(self.hidden), self.vocabulary.prefix, rows, targets)
-        tokens, depths, visible = map(self._tensor, (trees.tokens, trees.depths, trees.visible))
+        tokens, depths, visible = (upload(x, self.device) for x in (trees.tokens, trees.depths, trees.visible))
         x = self.decoder.embed_tokens(tokens) + self.decoder.embed_positions.weight[depths]
         for number, layer in enumerate(self.layers):
             if self.speech:
@@ -163,15 +163,14 @@ class WhisperDecoder:
         wanted, order = np.unique(places * width + np.concatenate(targets), return_inverse=True)
         block = at_once * width
         counts = np.bincount(wanted // block).tolist()
-        parts = zip(self._tensor(nodes).split(at_once), self._tensor(wanted % block).split(counts), strict=True)
+        parts = zip(
+            upload(nodes, self.device).split(at_once), upload(wanted % block, self.device).split(counts), strict=True
+        )
         log_probs = torch.cat([self.predict(x[part]).flatten()[chosen] for part, chosen in parts] + [x.new_zeros(1)])
         lengths = np.array([len(target) for target in targets])
         table = np.full((len(targets), lengths.max()), len(wanted))  # padding points at the zero
         table[np.arange(lengths.max()) < lengths[:, None]] = order
-        return log_probs[self._tensor(table)].sum(1)
-
-    def _tensor(self, array: np.ndarray) -> Tensor:
-        return upload(array, self.device)
+        return log_probs[upload(table, self.device)].sum(1)
 
 
 @dataclass
