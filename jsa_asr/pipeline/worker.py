@@ -48,3 +48,7 @@ def main(expdir: str, *job: str) -> None:
 
 if __name__ == "__main__":
     main(*sys.argv[1:])
+    # The work is on disk. A native thread that wakes while the interpreter shuts down would abort the finished rank.
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(0)
