@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from jsa_asr.layout import Layout
-from jsa_asr.models.batch import Batch
+from jsa_asr.experts.batch import Batch
 from jsa_asr.pipeline.loading import device_of, load_dev, load_models
 from jsa_asr.pipeline.recipes import load_config
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import torch
 from experiment import Opened
 
-from jsa_asr.evaluation.candidates import Candidates
+from jsa_asr.decoding.candidates import Candidates
 
 CANDIDATES = 24
 

@@ -17,11 +17,11 @@ import torch
 from jsa_asr.data import kaldi
 from jsa_asr.data.audio import AudioReader
 from jsa_asr.data.tokenizer import Tokenizer, TokenizerConfig
-from jsa_asr.models.batch import Batch
-from jsa_asr.models.device import Device
-from jsa_asr.models.frontends import frame_count
+from jsa_asr.experts.batch import Batch
+from jsa_asr.device import Device
+from jsa_asr.backbones.whisper import frame_count
 from jsa_asr.models.proposals.config import WhisperConfig
-from jsa_asr.models.proposals.whisper import WhisperOutput, WhisperProposal
+from jsa_asr.experts.whisper.recogniser import WhisperOutput, WhisperProposal
 
 
 def encode(proposal: WhisperProposal, waveforms: list[np.ndarray]) -> WhisperOutput:

@@ -1,6 +1,6 @@
 # LibriSpeech with 100 hours transcribed and 860 not, on one or more GPUs. Not run: no figure is claimed for it.
 #   ./run.sh --recipe librispeech --config conf/librispeech_960h.yaml --ngpu 4
-include: [frontends/whisper_small.yaml, proposals/hybrid_large.yaml, priors/large.yaml, channels/large.yaml]
+include: [proposals/hybrid_large.yaml, priors/large.yaml, channels/large.yaml]
 corpus:
   max_seconds: 36
   options:

@@ -2,11 +2,11 @@
 
 import sys
 from collections.abc import Iterable, Iterator, Sized
-from typing import Any, TypeVar
+from typing import Any
+
+lazy from tqdm import tqdm
 
 from jsa_asr import ranks
-
-T = TypeVar("T")
 
 
 def say(message: str, every_rank: bool = False) -> None:
@@ -17,8 +17,6 @@ def say(message: str, every_rank: bool = False) -> None:
 
 def progress_bar(description: str, total: float | None, done: float = 0, items: Iterable[Any] | None = None) -> Any:
     """A tqdm bar with the time left. A log file gets a line a minute instead."""
-    from tqdm import tqdm
-
     terminal = sys.stderr.isatty()
     interval = 0.2 if terminal else 60
     bounded = total or isinstance(items, Sized)
@@ -38,5 +36,5 @@ def progress_bar(description: str, total: float | None, done: float = 0, items: 
     )
 
 
-def progress(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
+def progress[T](items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
     yield from progress_bar(description, total, items=items)

@@ -63,6 +63,10 @@ class Layout:
     def whitening(self) -> Path:
         return self.root / "features" / "whitening" / "whitening.safetensors"
 
+    @property
+    def choices(self) -> Path:
+        return self.whitening.with_name("choices.json")
+
     def features(self, name: str) -> Path:
         return self.root / "features" / name
 
@@ -77,11 +81,21 @@ class Layout:
         """Stage 2's proposal, prior or channel."""
         return TrainingFolder(self.root / "pretrain" / part)
 
+    def nbest(self, source: str, name: str) -> Path:
+        """A set's stored lists, made by the `backbone` alone or by all stage 2's experts, `joint`."""
+        return self.root / "nbest" / source / name
+
+    def teacher(self) -> str:
+        """The system that a fine-tuned Whisper learns from, and whose other experts it keeps."""
+        return "jsa" if self.has("unlabelled") else "supervised"
+
     def system(self, name: str) -> TrainingFolder:
         return self.pretrained("proposal") if name == "supervised" else TrainingFolder(self.root / name)
 
     def models(self, system: str) -> list[Path]:
         """The files that make up a system, each later one loaded over the earlier."""
+        if system == "finetuned":
+            return [*self.models(self.teacher()), self.system(system).model]
         generative = [self.pretrained("prior").model, self.pretrained("channel").model]
         own = [] if system == "pretrained" else [self.pretrained("proposal").model, self.system(system).model]
         return list(dict.fromkeys(generative + own))

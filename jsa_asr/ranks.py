@@ -2,9 +2,8 @@
 
 import os
 from collections.abc import Sequence
-from typing import TypeVar
 
-T = TypeVar("T")
+lazy import torch.distributed
 
 
 def rank() -> int:
@@ -20,22 +19,20 @@ def leads() -> bool:
     return rank() == 0
 
 
-def share(items: Sequence[T]) -> Sequence[T]:
+def share[T](items: Sequence[T]) -> Sequence[T]:
     """This rank's part of work that every rank knows."""
     return items[rank() :: count()]
 
 
-def gather(value: T) -> list[T]:
+def gather[T](value: T) -> list[T]:
     """Every rank's value, in rank order. Waits for them all."""
     values = [value] * count()
     if count() > 1:
-        import torch.distributed
-
         torch.distributed.all_gather_object(values, value)
     return values
 
 
-def gather_shares(mine: Sequence[T]) -> list[T]:
+def gather_shares[T](mine: Sequence[T]) -> list[T]:
     """Undo `share`: the results of all ranks, in the order of the work."""
     shares = gather(mine)
     return [shares[index % count()][index // count()] for index in range(sum(map(len, shares)))]

@@ -1,3 +1,3 @@
-# Frozen whisper-base features, as in `fillets`: a quarter of whisper-small's work.
+# whisper-base as the backbone: a quarter of whisper-small's work, and more errors.
 model:
-  frontend: {kind: whisper, model: openai/whisper-base, layers: [-3, -2, -1], width: 128}
+  frontend: {kind: whisper, model: openai/whisper-base, width: 128}

@@ -1,3 +1,3 @@
-# Frozen whisper-small features: four times the work of whisper-base's, done once.
+# whisper-small as the backbone, which is the default.
 model:
-  frontend: {kind: whisper, model: openai/whisper-small, layers: [-3, -2, -1], width: 256}
+  frontend: {kind: whisper, model: openai/whisper-small, width: 256}

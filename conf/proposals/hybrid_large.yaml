@@ -1,7 +1,6 @@
 # The default proposal, sized for tens to hundreds of transcribed hours on a GPU. Not run at full size.
 model:
   proposal:
-    kind: hybrid
     width: 768
     layers: 8
     kernel: 5

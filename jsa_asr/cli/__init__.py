@@ -1,4 +1,4 @@
-"""The `jsa-asr` command. Each module imports its heavy libraries only when its command runs."""
+"""The `jsa-asr` command. Its modules import lazily, so that a light command starts at once."""
 
 import io
 import os

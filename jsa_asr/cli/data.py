@@ -6,6 +6,9 @@ from typing import Annotated
 import typer
 
 from jsa_asr.errors import UserError
+lazy from jsa_asr.data import validation
+lazy from jsa_asr.data.conversion import import_corpus
+lazy from jsa_asr.data.utterance import counted, describe
 
 Source = Annotated[
     str,
@@ -25,9 +28,6 @@ def import_(
     allow_shell: AllowShell = False,
 ) -> None:
     """Write a corpus in any supported layout as a Kaldi directory."""
-    from jsa_asr.data.conversion import import_corpus
-    from jsa_asr.data.utterance import describe
-
     print(f"{out_dir}: {describe(import_corpus(source, out_dir, encoding, allow_shell))}")
 
 
@@ -38,9 +38,6 @@ def validate(
     audio: Annotated[bool, typer.Option(help="Decode all the audio, or check the manifests alone.")] = True,
 ) -> None:
     """List every problem of a corpus, with its hours and speakers."""
-    from jsa_asr.data import validation
-    from jsa_asr.data.utterance import counted, describe
-
     findings = validation.validate(source, encoding, allow_shell, read_audio=audio)
     for line in [*findings.problems.lines(), *(f"Note: {note}" for note in findings.notes)]:
         print(line)

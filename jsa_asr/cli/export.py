@@ -6,6 +6,8 @@ from typing import Annotated
 from typer import Argument
 
 from jsa_asr.cli.transcribe import System
+lazy from jsa_asr.pipeline.export import export as write_export
+lazy from jsa_asr.pipeline.saved_model import find_model
 
 
 def export(
@@ -14,9 +16,6 @@ def export(
     system: System = None,
 ) -> None:
     """Write a model folder that needs neither the experiment nor the network."""
-    from jsa_asr.pipeline.export import export as write_export
-    from jsa_asr.pipeline.saved_model import find_model
-
     saved = find_model(expdir, system)
     write_export(saved, out_dir)
     megabytes = sum(path.stat().st_size for path in out_dir.resolve().rglob("*") if path.is_file()) / 1e6

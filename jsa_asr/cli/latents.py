@@ -8,6 +8,9 @@ from typer import Argument, Option, Typer
 
 from jsa_asr.errors import UserError
 from jsa_asr.layout import Layout
+lazy from jsa_asr.data.utterance import counted, describe
+lazy from jsa_asr.pipeline import latents
+lazy from jsa_asr.pipeline.inferred import chain_of, export_latents, infer, latent_texts
 
 app = Typer(help="Inspect, check or export the inferred transcripts of the unlabelled audio.", no_args_is_help=True)
 
@@ -22,8 +25,6 @@ def show(
     system: System = "jsa",
 ) -> None:
     """Print one utterance's latent and the counters of its chain."""
-    from jsa_asr.pipeline.inferred import chain_of, latent_texts
-
     rows = latent_texts(Layout(expdir), system) if id is None else chain_of(Layout(expdir), system, id).items()
     for name, value in rows:
         print(f"{name} {value:.2f}" if isinstance(value, float) else f"{name} {value}".rstrip())
@@ -32,9 +33,6 @@ def show(
 @app.command()
 def verify(expdir: Annotated[Path, Argument(help="An experiment.")]) -> None:
     """Name every damaged, missing or foreign shard of the latents and the features."""
-    from jsa_asr.data.utterance import counted
-    from jsa_asr.pipeline import latents
-
     findings = latents.verify(Layout(expdir))
     print(*findings.notes, *findings.problems, sep="\n")
     if findings.problems:
@@ -50,9 +48,6 @@ def export(
     system: System = "jsa",
 ) -> None:
     """Write the unlabelled set with its latents as transcripts, and their confidences."""
-    from jsa_asr.data.utterance import describe
-    from jsa_asr.pipeline.inferred import export_latents
-
     kept = export_latents(Layout(expdir), system, out_dir, format, min_confidence)
     print(f"{out_dir}: {describe(item.utterance for item in kept)}")
 
@@ -62,7 +57,5 @@ def uncertain(
     expdir: Expdir, count: Annotated[int, Option(min=1, help="How many to list.")] = 20, system: System = "jsa"
 ) -> None:
     """List the least certain utterances, the ones worth transcribing next, as `id confidence seconds text`."""
-    from jsa_asr.pipeline.inferred import infer
-
     for item in heapq.nsmallest(count, infer(Layout(expdir), system), key=lambda i: (i.confidence, i.utterance.id)):
         print(f"{item.utterance.id} {item.confidence:.3f} {item.utterance.duration:.2f} {item.utterance.text}".rstrip())

@@ -6,6 +6,11 @@ from typing import Annotated, Any, get_args
 from typer import Argument, Option
 
 from jsa_asr.errors import UserError
+lazy from jsa_asr.layout import Layout
+lazy from jsa_asr.pipeline import recipes
+lazy from jsa_asr.pipeline.config import Baseline
+lazy from jsa_asr.pipeline.run import run as run_stages
+lazy from jsa_asr.pipeline.yaml_settings import nested
 
 DEFAULT_RECIPE = "fillets"
 
@@ -45,17 +50,11 @@ def run(
     encoding: Annotated[str | None, Option(help="Of manifests and text. Default: utf-8.")] = None,
     allow_shell: Annotated[bool, Option("--allow-shell", help="Run any wav.scp command in a shell.")] = False,
     model: Annotated[
-        str | None, Option(help="The pretrained model, as proposal and frontend: a hub name or folder.")
+        str | None, Option(help="The backbone: a hub name or folder. Default: openai/whisper-small.")
     ] = None,
     more_assignments: Annotated[list[str] | None, Argument(metavar="[KEY=VALUE]...", help="As --set.")] = None,
 ) -> None:
     """Train, decode and score. A stage that is up to date is skipped, and one that was cut short resumes."""
-    from jsa_asr.layout import Layout
-    from jsa_asr.pipeline import recipes
-    from jsa_asr.pipeline.config import Baseline
-    from jsa_asr.pipeline.run import run as run_stages
-    from jsa_asr.pipeline.yaml_settings import nested
-
     if stage > stop_stage:
         raise UserError(f"--stage {stage} comes after --stop-stage {stop_stage}; swap them")
     names_speech = bool(labelled or unlabelled)
@@ -70,6 +69,7 @@ def run(
         "compare": list(get_args(Baseline)) if compare else None,
         "run.ngpu": ngpu,
         "run.nj": nj,
+        "model.frontend.model": model,
         "corpus.dir": corpus_dir,
         "corpus.labelled": labelled,
         "corpus.unlabelled": unlabelled,
@@ -81,10 +81,6 @@ def run(
         "corpus.allow_shell": allow_shell or None,
     }
     assigned = list(map(recipes.override, [*(assignments or []), *(more_assignments or [])]))
-    if model:
-        parts = recipes.build_config([*layers, *assigned]).model
-        flags["model.proposal.model"] = None if parts.proposal.kind == "hybrid" else model
-        flags["model.frontend.model"] = model if parts.proposal.kind in ("hybrid", parts.frontend.kind) else None
     layers += [nested(key, value) for key, value in flags.items() if value is not None]
     settings = recipes.build_config([*layers, *assigned])
     if print_config:

@@ -5,6 +5,9 @@ from typing import Annotated
 
 import typer
 
+lazy from jsa_asr.evaluation.details import write_details
+lazy from jsa_asr.evaluation.score_files import read_references, score_file
+
 
 def score(
     reference: Annotated[Path, typer.Argument(metavar="REF", help="Kaldi text file, or a directory with one.")],
@@ -18,11 +21,7 @@ def score(
     encoding: Annotated[str, typer.Option(help="Of both files.")] = "utf-8",
 ) -> None:
     """Print word and character error rates, after normalising both sides."""
-    from jsa_asr.evaluation.score_files import read_references, score_file
-
     scored = score_file(read_references(reference, encoding), hypothesis, encoding)
     print(scored.kaldi_lines(), end="")
     if details:
-        from jsa_asr.evaluation.details import write_details
-
         write_details(scored, details)

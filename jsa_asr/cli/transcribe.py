@@ -11,9 +11,13 @@ from typer import Argument, Option
 from jsa_asr.cli.data import AllowShell, Encoding
 from jsa_asr.errors import UserError
 from jsa_asr.evaluation.transcript import Format
+lazy from jsa_asr.console import progress, say
+lazy from jsa_asr.inference.inputs import list_utterances
+lazy from jsa_asr.inference.outputs import Output
+lazy from jsa_asr.pipeline.saved_model import find_model
 
 Model = Annotated[Path, Argument(help="An experiment or an exported model.")]
-System = Annotated[str | None, Option(help="Of an experiment. Default: jsa, else supervised, else pretrained.")]
+System = Annotated[str | None, Option(help="Of an experiment. Default: the last that it trained.")]
 DeviceName = Annotated[Literal["cpu", "cuda"] | None, Option(help="Default: a GPU if there is one.")]
 
 
@@ -26,7 +30,7 @@ def transcribe(
     ] = None,
     force: Annotated[bool, Option("--force", help="Replace files that --out-dir already has.")] = False,
     mode: Annotated[
-        Literal["greedy", "lm", "joint"], Option(help="joint is the same as lm unless it did better on dev.")
+        Literal["greedy", "lm", "joint"], Option(help="joint uses every expert; the others are quicker.")
     ] = "joint",
     system: System = None,
     device: DeviceName = None,
@@ -34,11 +38,6 @@ def transcribe(
     allow_shell: AllowShell = False,
 ) -> None:
     """Print each recording's transcript. Audio that cannot be read is reported, and the exit status is then 1."""
-    from jsa_asr.console import progress, say
-    from jsa_asr.data.inputs import list_utterances
-    from jsa_asr.evaluation.outputs import Output
-    from jsa_asr.pipeline.saved_model import find_model
-
     saved = find_model(model, system)
     utterances = list_utterances(audio, encoding)
     output = Output(utterances, format, out_dir, force)
@@ -48,7 +47,7 @@ def transcribe(
     # Importing torch makes a million objects that never die, and the collector would keep walking them.
     gc.disable()
     try:
-        recogniser = saved.load(device)
+        transcriber = saved.load(device)
     finally:
         gc.freeze()
         gc.enable()
@@ -61,7 +60,7 @@ def transcribe(
         faults.append(str(error))
         say(f"jsa-asr: {error}")
 
-    transcripts = recogniser.stream(
+    transcripts = transcriber.stream(
         utterances, mode=mode, words=format != "text", allow_shell=allow_shell, on_error=report
     )
     prints_to_terminal = out_dir is None and sys.stdout.isatty()

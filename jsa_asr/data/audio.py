@@ -9,8 +9,8 @@ import soundfile
 import soxr
 import xxhash
 
+from jsa_asr.audio.recording import Recording, Unreadable, open_recording
 from jsa_asr.constants import SAMPLE_RATE
-from jsa_asr.data.recording import Recording, Unreadable, open_recording
 from jsa_asr.data.utterance import Utterance
 from jsa_asr.errors import UserError
 

@@ -5,11 +5,10 @@ from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import count
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from jsa_asr.store.features import FeatureCache, FeatureShard
 
-T = TypeVar("T")
 _LENGTH_JITTER = 0.15  # so that an utterance has other neighbours in each epoch
 
 
@@ -32,7 +31,7 @@ def entries(shards: Iterable[FeatureShard]) -> list[Entry]:
     return [Entry(shard, row) for shard in shards for row in range(len(shard.ids))]
 
 
-def pack(items: Iterable[T], length: Callable[[T], int], budget: int) -> list[list[T]]:
+def pack[T](items: Iterable[T], length: Callable[[T], int], budget: int) -> list[list[T]]:
     """Cut `items`, in order, into batches whose padded size is within `budget`. A longer item goes alone."""
     batches: list[list[T]] = []
     longest = 0
@@ -95,7 +94,7 @@ class Walk:
         return batches
 
 
-def prefetched(items: Iterator[T]) -> Iterator[T]:
+def prefetched[T](items: Iterator[T]) -> Iterator[T]:
     """Make each item in a thread while the one before is in use."""
     with ThreadPoolExecutor(1) as loader:
         upcoming = loader.submit(next, items, None)

@@ -12,6 +12,8 @@ from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import IO
 
+lazy import pyarrow
+
 from jsa_asr import files
 from jsa_asr.console import progress, say
 from jsa_asr.errors import UserError
@@ -81,8 +83,6 @@ def _debian_data(file: IO[bytes]) -> IO[bytes]:
         while (header := file.read(60))[48:58].strip().isdigit():
             size = int(header[48:58])
             if header.startswith(b"data.tar.zst"):  # Ubuntu's
-                import pyarrow
-
                 return pyarrow.CompressedInputStream(pyarrow.BufferReader(file.read(size)), "zstd")
             if header.startswith(b"data.tar"):
                 return file

@@ -12,6 +12,8 @@ from jsa_asr.data.corpus import Corpus
 from jsa_asr.data.utterance import Utterance, describe
 from jsa_asr.errors import UserError
 from jsa_asr.layout import SETS
+lazy from jsa_asr.data.importers import read_corpus
+lazy from jsa_asr.data.selection import Selection
 
 PRINTED_REMARKS = 50  # per set; remarks.txt has them all
 WORK = "source"  # audio that a corpus generates, or that is taken out of Parquet
@@ -20,8 +22,6 @@ _WRITTEN = (*SETS, "oracle", "lm.txt")
 
 def prepare(config: CorpusConfig, out: Path) -> None:
     """Write `out`/{labelled,unlabelled,dev,test}/, lm.txt, oracle/text and remarks.txt."""
-    from jsa_asr.data.selection import Selection
-
     out = out.absolute()
     plugins.check_options(config)
     _claim(config, out)
@@ -53,8 +53,6 @@ def input_files(config: CorpusConfig) -> list[Path]:
 
 def _gather(config: CorpusConfig, work_dir: Path) -> Corpus:
     """The named corpus, with the sets and the text that the config gives in place of its own."""
-    from jsa_asr.data.importers import read_corpus
-
     text = lm_text.read_lines(config.text, config.encoding) if config.text else None
     given = {
         name: read_corpus(source, work_dir, encoding=config.encoding, role=name)

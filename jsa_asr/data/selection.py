@@ -15,6 +15,7 @@ from jsa_asr.data.text import normalise
 from jsa_asr.data.utterance import UniqueIds, Utterance, as_id, counted
 from jsa_asr.errors import UserError
 from jsa_asr.layout import SETS
+lazy from jsa_asr.audio.pauses import cut_at_pauses
 
 
 class Selection:
@@ -96,8 +97,6 @@ class Selection:
         return self._unclaimed("unlabelled", [item for item in items if not self._too_long(item)] + pieces)
 
     def _cut(self, item: Inspected) -> list[Inspected]:
-        from jsa_asr.data.pauses import cut_at_pauses
-
         whole, pieces = item.utterance, []
         with AudioReader(self._config.allow_shell) as reader:
             for offset, samples in cut_at_pauses(reader.blocks(whole), self._config.max_seconds):

@@ -15,6 +15,7 @@ _RUN = r"[\p{L}\p{N}][\p{L}\p{M}\p{N}]*"
 # Runs of letters, joined by an apostrophe (between Chinese letters it is a quotation mark) or a zero-width joiner.
 _WORD = regex.compile(rf"{_RUN}(?:(?:'(?![{_UNSPACED}])(?<![{_UNSPACED}]')|[\u200c\u200d]\p{{M}}*){_RUN})*")
 _WORD_OR_UNSPACED_LETTER = regex.compile(rf"[{_UNSPACED}]\p{{M}}*|[^ {_UNSPACED}]+")
+_SPACED_WORD = regex.compile(rf" ?(?:{_WORD_OR_UNSPACED_LETTER.pattern})")
 
 
 def normalise(text: str) -> str:
@@ -32,6 +33,11 @@ def normalise(text: str) -> str:
 def split_words(text: str) -> list[str]:
     """What gets a time and a confidence in a normalised text: words, or letters where the script has no spaces."""
     return _WORD_OR_UNSPACED_LETTER.findall(text)
+
+
+def spaced_words(text: str) -> list[str]:
+    """As `split_words`, each with the space before it, so that they join up again. The first has one too."""
+    return _SPACED_WORD.findall(f" {text}")
 
 
 def written_without_spaces(texts: Iterable[str]) -> bool:

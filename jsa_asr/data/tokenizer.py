@@ -82,6 +82,9 @@ class Tokenizer:
         """How many of the text's characters, spaces aside, each token of `encode` stands for, known or not."""
         return [len(piece.replace(_SPACE, "")) for piece in self._processor.encode(text, out_type=str)]
 
+    def can_spell(self, text: str) -> bool:
+        return UNKNOWN not in self.encode(text)
+
     def is_canonical(self, tokens: tuple[int, ...]) -> bool:
         """Whether this is the one token sequence that stands for its text."""
         return self.encode(self.decode(tokens)) == tokens

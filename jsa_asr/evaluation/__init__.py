@@ -1,1 +1,1 @@
-"""Decoding, scoring and the report."""
+"""Error rates, comparisons and the report."""

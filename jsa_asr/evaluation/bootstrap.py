@@ -17,7 +17,7 @@ class Estimate:
     value: float
     resampled: np.ndarray  # [resamples]; NaN where the figure is undefined
 
-    def __sub__(self, other: "Estimate") -> "Estimate":
+    def __sub__(self, other: Estimate) -> Estimate:
         return Estimate(self.value - other.value, self.resampled - other.resampled)
 
     def interval(self) -> Interval | None:

@@ -12,7 +12,7 @@ class Axis:
     ticks: list[float]  # evenly spaced round numbers; the first and last are the ends
 
     @classmethod
-    def covering(cls, values: Iterable[float], smallest_step: float = 0) -> "Axis":
+    def covering(cls, values: Iterable[float], smallest_step: float = 0) -> Axis:
         values = list(values)
         low, high = min(values), max(values)
         rough = max((high - low) / 6, abs(high) / 1000, smallest_step) or 1

@@ -45,7 +45,7 @@ class Experiment:
     @property
     def headline_mode(self) -> str:
         modes = [row.mode for row in self.rows if row.set == self.headline_set]
-        return "lm" if "lm" in modes or not modes else modes[0]
+        return "joint" if "joint" in modes or not modes else modes[0]
 
     @property
     def headlines(self) -> dict[str, Row]:

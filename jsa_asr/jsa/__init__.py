@@ -1,5 +1,6 @@
 """Joint Stochastic Approximation for any model with a discrete latent variable. It knows nothing of speech."""
 
+from jsa_asr.jsa.delayed import Delayed
 from jsa_asr.jsa.fitting import BatchPosterior, FitOptions, LatentModel, fit
 from jsa_asr.jsa.kernels import HardEm, HeadState, HeadTail, Kernel, Mis, Top
 from jsa_asr.jsa.objectives import elbo_loss, jsa_loss
@@ -12,6 +13,7 @@ from jsa_asr.jsa.tally import Tally
 __all__ = [
     "BatchPosterior",
     "Chain",
+    "Delayed",
     "FitOptions",
     "HardEm",
     "HeadState",

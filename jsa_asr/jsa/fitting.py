@@ -1,11 +1,12 @@
 """Maximum likelihood for any model with a discrete latent variable, on data that fits in memory."""
 
-from __future__ import annotations
-
 import random
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, Protocol
+from typing import Literal, Protocol
+
+lazy import torch
+lazy from torch import Tensor
 
 from jsa_asr.jsa.kernels import HeadTail, Kernel, require_positive
 from jsa_asr.jsa.objectives import elbo_loss, jsa_loss
@@ -13,9 +14,6 @@ from jsa_asr.jsa.posterior import Chain, State
 from jsa_asr.jsa.sampling import visit
 from jsa_asr.jsa.steps import IterateAverage, robbins_monro
 from jsa_asr.jsa.tally import Tally
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 
 class LatentModel(Protocol):
@@ -79,8 +77,6 @@ class FitOptions:
 
 def fit(model: LatentModel, options: FitOptions, on_epoch: Callable[[int, Tally], None] | None = None) -> list[Chain]:
     """Train the model in place, and return each example's chain."""
-    import torch
-
     parameters = list(model.parameters())
     if options.optimiser == "adamw":
         optimiser: torch.optim.Optimizer = torch.optim.AdamW(parameters, options.learning_rate, weight_decay=0)

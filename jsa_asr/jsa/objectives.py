@@ -1,12 +1,8 @@
 """Losses on B examples with K states each. Both return [B], so that the caller chooses what to divide by."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from torch import Tensor
+lazy from torch import Tensor
 
 INVALID_MARGIN = 1.0  # nats by which an invalid draw ranks below the worst valid one
 

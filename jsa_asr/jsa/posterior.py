@@ -1,15 +1,12 @@
 """What a model offers the kernels, and what is kept of each example between visits."""
 
-from __future__ import annotations
-
 import math
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
-if TYPE_CHECKING:
-    from torch import Tensor
+lazy from torch import Tensor
 
 State = tuple[int, ...]
 

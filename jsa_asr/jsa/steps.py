@@ -1,13 +1,10 @@
 """Step sizes and iterate averaging for stochastic approximation."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from torch import Tensor
+lazy import torch
+lazy from torch import Tensor
 
 
 def robbins_monro(step: int, delay: float = 100.0, power: float = 0.6) -> float:
@@ -55,8 +52,6 @@ class IterateAverage:
                 average.data, parameter.data = parameter.data, average.data
 
     def state_dict(self) -> dict[str, Tensor]:
-        import torch
-
         return {"count": torch.tensor(self._count)} | {str(i): average for i, average in enumerate(self._averages)}
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:

@@ -1,7 +1,5 @@
 """Diagnostics of the chains, kept as sums so that batches and ranks add up."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from jsa_asr.jsa.posterior import Chain

@@ -3,19 +3,15 @@
 Scores last no longer than the visit, so a stored state is always rescored under the current parameters.
 """
 
-from __future__ import annotations
-
 import math
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
+
+lazy from torch import Tensor
 
 from jsa_asr.jsa.posterior import Posterior, State
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 IMPOSSIBLE = -math.inf
 

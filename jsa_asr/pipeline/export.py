@@ -8,28 +8,26 @@ from jsa_asr.errors import UserError
 from jsa_asr.formats import write_record
 from jsa_asr.pipeline import saved_model
 from jsa_asr.pipeline.saved_model import DESCRIPTION, SavedModel
+lazy from jsa_asr.experts.parameters import snapshot
 
 
 def export(saved: SavedModel, out: Path) -> None:
     """`out` may be new, empty, or an earlier export with nothing added, which is replaced."""
     if out.exists() and not (out.is_dir() and _holds_only_an_export(out)):
         raise UserError(f"{out}: holds files that no export wrote; choose a new or empty folder")
-    recogniser = saved.load("cpu")
-    from jsa_asr.models.hub_prior import HubPrior
-    from jsa_asr.models.weights import snapshot
-
+    system, about = saved.load("cpu").system, saved.description
     with files.replacing_folder(out) as folder:
-        models = recogniser.models
-        # A pretrained proposal goes back into the form that it came in, with all that it has learned.
-        ours = models.parts("prior", "channel") if models.proposal.export_pretrained(folder) else models
-        models.save(folder / saved_model.PARAMETERS, snapshot(ours))
-        if isinstance(models.prior, HubPrior):
-            models.prior.save(folder / saved_model.PRIOR)
-        recogniser.extractor.frontend.save(folder / saved_model.FRONTEND)
+        system.save(folder / saved_model.PARAMETERS, snapshot(system.parts))
+        system.prior.save(folder / saved_model.PRIOR)
+        recogniser = about.model.recogniser
+        if recogniser.enabled:
+            system.recogniser.save(folder / about.recogniser_place)
+        if recogniser.model or not recogniser.enabled:
+            system.backbone.save(folder / about.frontend_place)
         shutil.copyfile(saved.tokenizer, folder / saved_model.TOKENIZER)
         shutil.copyfile(saved.ngram, folder / saved_model.NGRAM)
         shutil.copyfile(saved.whitening, folder / saved_model.WHITENING)
-        record = saved.description.exported_to(Path()).model_dump(mode="json")
+        record = about.exported_to(Path()).model_dump(mode="json")
         record["model"]["ngram"]["arpa"] = None  # a path of the user's, and already part of the n-gram
         record["checksums"] = {name: files.checksum(folder / name) for name in _names(folder)}
         write_record(folder / DESCRIPTION, record)

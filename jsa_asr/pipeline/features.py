@@ -1,6 +1,5 @@
-"""Stage 1: the whitening, and each set's feature cache, which is made and resumed shard by shard."""
+"""Stage 1: each set's feature cache, which is made and resumed shard by shard."""
 
-import random
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -8,23 +7,23 @@ import numpy as np
 import xxhash
 
 from jsa_asr import ranks
+from jsa_asr.backbones.frontend import Frontend
+from jsa_asr.backbones.whitening import Whitening
 from jsa_asr.console import progress_bar, say
 from jsa_asr.constants import SAMPLE_RATE
 from jsa_asr.data import kaldi
 from jsa_asr.data.audio import AudioError, AudioReader
 from jsa_asr.data.batching import prefetched
-from jsa_asr.data.tokenizer import Tokenizer
 from jsa_asr.data.utterance import Utterance
 from jsa_asr.errors import UserError
+from jsa_asr.experts.system import backbone_of
 from jsa_asr.files import checksum
 from jsa_asr.formats import read_record, write_record
 from jsa_asr.layout import STAMP, Layout
-from jsa_asr.models.bundle import build_proposal
-from jsa_asr.models.features import Extractor, Whitening, frontend_frames
-from jsa_asr.models.frontends import build_frontend
+from jsa_asr.pipeline.choices import chosen_model
 from jsa_asr.pipeline.config import Config
 from jsa_asr.pipeline.loading import device_of
-from jsa_asr.pipeline.stamps import Stamp, content_digests, file_digests
+from jsa_asr.pipeline.stamps import content_digests, file_digests
 from jsa_asr.store.features import MANIFEST, write_features
 from jsa_asr.store.manifest import Manifest, remove_unlisted
 from jsa_asr.store.shards import ShardRef
@@ -33,7 +32,7 @@ from jsa_asr.training.config import RunConfig
 _CHUNK_SECONDS = 300  # of audio in memory at once
 
 
-def _runs(utterances: Iterable[Utterance], seconds: float, most: float = np.inf) -> Iterator[list[Utterance]]:
+def runs(utterances: Iterable[Utterance], seconds: float, most: float = np.inf) -> Iterator[list[Utterance]]:
     """Consecutive utterances, cut as soon as they reach `seconds` or number `most`."""
     run, total = [], 0.0
     for utterance in utterances:
@@ -46,9 +45,9 @@ def _runs(utterances: Iterable[Utterance], seconds: float, most: float = np.inf)
         yield run
 
 
-def _waveforms(utterances: Iterable[Utterance], allow_shell: bool) -> Iterator[dict[str, np.ndarray]]:
+def waveforms_of(utterances: Iterable[Utterance], allow_shell: bool) -> Iterator[dict[str, np.ndarray]]:
     with AudioReader(allow_shell) as reader:
-        for chunk in _runs(utterances, _CHUNK_SECONDS):
+        for chunk in runs(utterances, _CHUNK_SECONDS):
             read = {}
             for utterance in chunk:
                 try:
@@ -58,25 +57,12 @@ def _waveforms(utterances: Iterable[Utterance], allow_shell: bool) -> Iterator[d
             yield read
 
 
-def whitening(config: Config, layout: Layout) -> None:
-    """Fitted once, on a sample of the training audio, so that audio can join later."""
-    names = [name for name in ("labelled", "unlabelled") if layout.has(name)]
-    utterances = [utterance for name in names for utterance in kaldi.read_dir(layout.data / name)]
-    random.Random(0).shuffle(utterances)
-    sample = sorted(next(_runs(utterances, config.model.frontend.whitening_seconds)), key=lambda u: (u.audio, u.start))
-    device = device_of(config)
-    frontend = build_frontend(config.model.frontend).to(device.place)
-    chunks = (list(chunk.values()) for chunk in _waveforms(sample, config.corpus.allow_shell))
-    frames = (x for chunk in chunks for _, x in frontend_frames(frontend, chunk, device))
-    Whitening.fit(frames, config.model.frontend.width).save(layout.whitening)
-
-
 def _partition(utterances: Sequence[Utterance], record: Path, config: RunConfig) -> list[list[Utterance]]:
     """An id stays in the shard that `record` first gave it, and so keeps its chain. New ids make new shards."""
     free = {utterance.id: utterance for utterance in utterances}
     known = read_record(record)["shards"] if record.exists() else []
     kept = [[free.pop(id) for id in ids.split(" ") if id in free] for ids in known]
-    new = list(_runs(free.values(), 60 * config.shard_minutes, config.shard_utterances))
+    new = list(runs(free.values(), 60 * config.shard_minutes, config.shard_utterances))
     ranks.barrier()
     if new and ranks.leads():
         write_record(record, {"shards": known + [" ".join(utterance.id for utterance in shard) for shard in new]})
@@ -93,10 +79,19 @@ def _source(utterances: Sequence[Utterance], fingerprint: str, layout: Layout) -
     return xxhash.xxh3_64_hexdigest(repr((fingerprint, places, audio)).encode())
 
 
+def _fingerprint(config: Config, layout: Layout) -> str:
+    """Of all that the features depend on but the audio. Without an output it is format 1's, whose shards then stay."""
+    model = chosen_model(config, layout)
+    frontend = config.model.frontend.model_dump(exclude={"registers"})
+    settings = {f"model.frontend.{key}": value for key, value in frontend.items()} | {"model.proposal.kind": "hybrid"}
+    if model.recogniser.enabled and not model.recogniser.model:
+        settings["output"] = model.recogniser.language
+    return xxhash.xxh3_64_hexdigest(repr((checksum(layout.whitening), settings)).encode())
+
+
 def extract(config: Config, layout: Layout, name: str) -> None:
     folder = layout.features(name)
-    stamp = Stamp.read(folder)
-    fingerprint = xxhash.xxh3_64_hexdigest(repr((checksum(layout.whitening), stamp and stamp.settings)).encode())
+    fingerprint = _fingerprint(config, layout)
     shards = _partition(kaldi.read_dir(layout.data / name), layout.partition(name), config.run)
     sources = [_source(shard, fingerprint, layout) for shard in shards]
     # A finished shard has a manifest of its own until the set's manifest lists it.
@@ -120,17 +115,15 @@ def _extract_shards(
     if not shards:
         return []
     device = device_of(config)
-    proposal = build_proposal(config.model, Tokenizer.load(layout.tokenizer), config.corpus.language).eval()
-    frontend = build_frontend(config.model.frontend)
-    extractor = Extractor(
-        frontend.to(device.place), Whitening.load(layout.whitening, device), proposal.to(device.place), device
-    )
+    model = chosen_model(config, layout)
+    frontend = Frontend(backbone_of(model), model.frontend.layers, Whitening.load(layout.whitening, device), device)
+    frontend.backbone.to(device.place)
     made = []
     with progress_bar(f"features of {folder.name}", sum(u.duration or 0 for shard, _ in shards for u in shard)) as bar:
         for utterances, source in shards:
             streams: dict[str, dict[str, np.ndarray]] = {}
-            for chunk in prefetched(_waveforms(utterances, config.corpus.allow_shell)):
-                streams.update(zip(chunk, extractor(list(chunk.values())), strict=True))
+            for chunk in prefetched(waveforms_of(utterances, config.corpus.allow_shell)):
+                streams.update(zip(chunk, frontend(list(chunk.values())), strict=True))
                 bar.update(min(sum(map(len, chunk.values())) / SAMPLE_RATE, bar.total - bar.n))
             if streams:
                 made.append(write_features(folder, streams, source))

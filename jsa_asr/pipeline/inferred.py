@@ -1,32 +1,35 @@
 """The latents as transcripts of the unlabelled audio, with confidences."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
 import torch
+lazy import transformers
 
 from jsa_asr import files
+from jsa_asr.backbones.families import family_of
+from jsa_asr.backbones.loading import load_pretrained
 from jsa_asr.console import progress, say
 from jsa_asr.constants import FRAMES_PER_SECOND
 from jsa_asr.data import kaldi
 from jsa_asr.data.batching import by_length, entries
+from jsa_asr.data.text import normalise
 from jsa_asr.data.tokenizer import Tokenizer
 from jsa_asr.data.utterance import Utterance, counted
+from jsa_asr.decoding.modes import nbest
+from jsa_asr.decoding.panel import Panel
 from jsa_asr.errors import UserError
-from jsa_asr.evaluation.candidates import Candidates
-from jsa_asr.evaluation.confidence import readings
+from jsa_asr.experts.batch import Batch
+from jsa_asr.inference.confidence import readings
+from jsa_asr.jsa import State
 from jsa_asr.layout import Layout
-from jsa_asr.models.batch import Batch
-from jsa_asr.models.bundle import build_proposal
-from jsa_asr.models.device import Device
-from jsa_asr.models.proposals.base import Proposal
+from jsa_asr.pipeline.choices import read_tuning
 from jsa_asr.pipeline.latents import committed
-from jsa_asr.pipeline.loading import load_models, load_weights
+from jsa_asr.pipeline.loading import Job
 from jsa_asr.pipeline.recipes import load_config
-from jsa_asr.store.features import FeatureCache
 from jsa_asr.store.latents import LatentStore
 from jsa_asr.training.chains import from_shard, shard_texts
 
@@ -37,23 +40,29 @@ class Inferred:
     confidence: float
 
 
-def _open(layout: Layout, system: str) -> tuple[Proposal, LatentStore]:
-    """An untrained proposal is enough to turn tokens into text."""
-    config = load_config(layout.config)
-    generation = committed(layout, system)
-    proposal = build_proposal(config.model, Tokenizer.load(layout.tokenizer), config.corpus.language)
-    return proposal, LatentStore(layout.system(system).latents, generation, proposal.fingerprint)
+def _open(layout: Layout, system: str) -> tuple[Callable[[State], str], LatentStore]:
+    """How to read the latents' tokens, and their store."""
+    model, generation = load_config(layout.config).model, committed(layout, system)
+    if model.proposal.kind == "none" and family_of(name := model.recogniser.model or "") == "whisper":
+        words = load_pretrained(transformers.AutoTokenizer, name)  # format 1 kept Whisper's own tokens
+
+        def text(state: State) -> str:
+            return normalise(words.decode(state, skip_special_tokens=True))
+
+        return text, LatentStore(layout.system(system).latents, generation)
+    tokenizer = Tokenizer.load(layout.tokenizer)
+    return tokenizer.decode, LatentStore(layout.system(system).latents, generation, tokenizer.fingerprint)
 
 
 def latent_texts(layout: Layout, system: str) -> Iterator[tuple[str, str]]:
-    proposal, store = _open(layout, system)
+    text, store = _open(layout, system)
     for shard in store:
-        yield from shard_texts(proposal, shard).items()
+        yield from shard_texts(text, shard).items()
 
 
 def chain_of(layout: Layout, system: str, id: str) -> dict[str, Any]:
     """One utterance's state, and its chain's counters."""
-    proposal, store = _open(layout, system)
+    text, store = _open(layout, system)
     for shard in store:
         if id in shard.ids:
             chain = asdict(from_shard(shard)[shard.ids.index(id)])
@@ -62,7 +71,7 @@ def chain_of(layout: Layout, system: str, id: str) -> dict[str, Any]:
             return {
                 "id": id,
                 "started": "yes",
-                "text": proposal.text(state),
+                "text": text(state),
                 "tokens": " ".join(map(str, state)),
             } | chain
     raise UserError(
@@ -73,22 +82,19 @@ def chain_of(layout: Layout, system: str, id: str) -> dict[str, Any]:
 def infer(layout: Layout, system: str = "jsa") -> Iterator[Inferred]:
     """Each started chain's state. Stage 2's proposal judges it, which has not been trained on it."""
     config = load_config(layout.config)
-    generation = committed(layout, system)
-    device = Device.choose(config.run.ngpu != 0, config.run.mixed_precision)
-    models = load_models(config, layout, layout.models("supervised"), device)
-    store = LatentStore(layout.system(system).latents, generation, models.proposal.fingerprint)
-    weights, decode = load_weights(layout.pretrained("channel")), config.decode
+    text, store = _open(layout, system)
+    job = Job(config, layout, layout.models("supervised"))
+    tuning, device = read_tuning(layout.pretrained("channel").weights, config.model), job.device
     utterances = {utterance.id: utterance for utterance in kaldi.read_dir(layout.data / "unlabelled")}
-    cache = FeatureCache(layout.features("unlabelled"), store.shards)
+    cache = job.features("unlabelled", store.shards)
     for shard in progress(cache, "confidences", len(cache.shards)):
-        texts = shard_texts(models.proposal, store.read(shard.key))
+        texts = shard_texts(text, store.read(shard.key))
         started = [entry for entry in entries([shard]) if entry.id in texts and entry.id in utterances]
-        for planned in by_length(started, decode.batch_seconds * FRAMES_PER_SECOND):
+        for planned in by_length(started, config.decode.batch_seconds * FRAMES_PER_SECOND):
             batch = Batch.load(planned).to(device.place)
             with torch.no_grad(), device.autocast():
-                encoded = models.proposal.encode(batch)
-                found = Candidates.search(models, batch, encoded, weights.search, decode.beam, decode.nbest)
-                others = readings(models, found, found.terms(models, ()), {})
+                panel = Panel(job.system, batch)
+                others = readings(panel, nbest(panel, "lm", tuning, config.decode))
             for id, own in zip(batch.ids, others, strict=True):
                 yield Inferred(replace(utterances.pop(id), text=texts[id]), own.confidences(texts[id])[1])
     if utterances:

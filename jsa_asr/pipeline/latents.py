@@ -39,7 +39,7 @@ class Findings:
         except UserError as error:
             self.problems.append(str(error))
             return None
-        except (FileNotFoundError, KeyError, ValueError):
+        except FileNotFoundError, KeyError, ValueError:
             cause = "damaged" if path.exists() else "missing"
             self.problems.append(f"{path}: this manifest is {cause}; restore it from a backup")
             return None
@@ -86,7 +86,7 @@ def verify(layout: Layout) -> Findings:
                 findings.problems.append(f"{folder.checkpoint}: is missing, and it names the latents; restore it")
         elif manifest := findings.check(folder.latents / generation):
             findings.check_belonging(folder.latents, manifest, keys or {shard.key for shard in manifest.shards})
-            # Other proposals have tokens of their own, which only loading them would tell.
+            # A pretrained proposal of format 1 may have had tokens of its own.
             ours = config.model.proposal.kind == "hybrid"
             if ours and manifest.fingerprint != Tokenizer.load(layout.tokenizer).fingerprint:
                 findings.problems.append(

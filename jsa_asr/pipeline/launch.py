@@ -9,6 +9,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib import import_module
 
+lazy import torch
+lazy from torch.distributed import run as torchrun
+lazy from torch.distributed.elastic.multiprocessing import SignalException
+lazy from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
+
 from jsa_asr.errors import UserError
 from jsa_asr.layout import Layout
 from jsa_asr.pipeline.config import Config
@@ -29,8 +34,6 @@ def _processes(step: Step, config: Config) -> int:
         return 1
     on_cpus = config.run.nj if step.parallel == "jobs" else config.run.cpu_ranks
     if config.run.ngpu is None and on_cpus > 1:
-        import torch
-
         return 1 if torch.cuda.is_available() else on_cpus
     return config.run.ngpu or on_cpus
 
@@ -54,10 +57,6 @@ def _cores() -> int:
 
 def _torchrun(processes: int, worker: Sequence[str]) -> bool:
     """Run the ranks as children of this process, which they then end with. Returns whether they all succeeded."""
-    from torch.distributed import run as torchrun
-    from torch.distributed.elastic.multiprocessing import SignalException
-    from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
-
     threads = str(max(1, _cores() // processes))
     local = ["--rdzv-backend=c10d", "--rdzv-endpoint=localhost:0", "--local-addr=localhost"]
     options = [*local, "--signals-to-handle=SIGTERM,SIGINT", f"--nproc-per-node={processes}"]

@@ -1,23 +1,27 @@
 """What the jobs of stages 1 to 4 load from an experiment."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
+from functools import cache
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from jsa_asr.data import kaldi
+from jsa_asr.data.audio import AudioReader
 from jsa_asr.data.tokenizer import Tokenizer
+from jsa_asr.data.utterance import Utterance
+from jsa_asr.decoding.dev import DevSet
+from jsa_asr.device import Device
 from jsa_asr.errors import UserError
-from jsa_asr.evaluation.tuning import DevSet
-from jsa_asr.formats import read_record
-from jsa_asr.layout import Layout, TrainingFolder
-from jsa_asr.models.bundle import Models
-from jsa_asr.models.device import Device
+from jsa_asr.experts.system import System
+from jsa_asr.layout import Layout
+from jsa_asr.pipeline.choices import chosen_model
 from jsa_asr.pipeline.config import Config
 from jsa_asr.search.ngram import Ngram
 from jsa_asr.store.features import FeatureCache
-from jsa_asr.training.config import Weights
+from jsa_asr.store.nbest import NbestStore
 
 
 def device_of(config: Config) -> Device:
@@ -32,22 +36,36 @@ def device_of(config: Config) -> Device:
     return Device.choose(config.run.ngpu != 0, config.run.mixed_precision)
 
 
-def load_models(config: Config, layout: Layout, files: Iterable[Path], device: Device) -> Models:
-    """Parts that none of `files` holds are as the seed initialises them."""
-    torch.manual_seed(config.seed)
-    models = Models(config.model, Tokenizer.load(layout.tokenizer), Ngram.load(layout.ngram), config.corpus.language)
-    for path in files:
-        models.load(path)
-    return models.to(device.place)
+class Job:
+    """A system, and the experiment's data."""
 
+    def __init__(self, config: Config, layout: Layout, files: Iterable[Path], name: str = "jsa") -> None:
+        """Parts that none of `files` holds are as the seed initialises them."""
+        self.config, self.layout, self.device = config, layout, device_of(config)
+        torch.manual_seed(config.seed)
+        tokenizer, ngram = Tokenizer.load(layout.tokenizer), Ngram.load(layout.ngram)
+        self.system = System(chosen_model(config, layout, name), tokenizer, ngram, self.device.place)
+        for path in files:
+            self.system.load(path)
 
-def load_dev(config: Config, layout: Layout, device: Device) -> DevSet | None:
-    if not layout.has("dev"):
-        return None
-    return DevSet(
-        FeatureCache(layout.features("dev")), kaldi.read_text(layout.transcripts("dev")), config.decode, device
-    )
+    def features(self, name: str, keys: Container[str] | None = None) -> FeatureCache:
+        @cache
+        def utterances() -> dict[str, Utterance]:
+            return {utterance.id: utterance for utterance in kaldi.read_dir(self.layout.data / name)}
 
+        def audio(id: str) -> np.ndarray:
+            with AudioReader(self.config.corpus.allow_shell) as reader:
+                return reader.read(utterances()[id])
 
-def load_weights(folder: TrainingFolder) -> Weights:
-    return Weights(**read_record(folder.weights))
+        return FeatureCache(self.layout.features(name), keys, audio)
+
+    def nbest(self, source: str | None, name: str) -> NbestStore:
+        """The lists of the set `name` that the `backbone` or all experts `joint`ly made, if there are any."""
+        folder = self.layout.nbest(source, name) if source else None
+        return NbestStore(folder if folder and folder.exists() else None)
+
+    def dev(self, source: str | None = None) -> DevSet | None:
+        if not self.layout.has("dev"):
+            return None
+        references = kaldi.read_text(self.layout.transcripts("dev"))
+        return DevSet(self.features("dev"), references, self.nbest(source, "dev"), self.config.decode, self.device)

@@ -9,22 +9,22 @@ from jsa_asr.console import say
 from jsa_asr.data import kaldi
 from jsa_asr.data.text import normalise
 from jsa_asr.data.tokenizer import Tokenizer
+from jsa_asr.decoding.config import MODES
 from jsa_asr.errors import UserError
-from jsa_asr.evaluation.config import MODES
 from jsa_asr.layout import Layout
+from jsa_asr.pipeline.choices import systems
 from jsa_asr.pipeline.config import Config
-from jsa_asr.pipeline.steps import systems
+lazy from jsa_asr.data.prepare import prepare
+lazy from jsa_asr.evaluation.results import write_results
+lazy from jsa_asr.search.arpa import read_arpa
+lazy from jsa_asr.search.kneser_ney import estimate
 
 _TOKENIZER_SENTENCES = 1_000_000  # of the LM text; every transcript is used
 _MEASURED_SENTENCES = 10_000  # from which the text's size in tokens is estimated
 
 
 def data(config: Config, layout: Layout) -> None:
-    from jsa_asr.data.prepare import prepare
-
     prepare(config.corpus, layout.data)
-    if not layout.has("labelled") and not config.model.proposal.recognises_as_it_comes:
-        raise UserError("there is no transcribed speech to start from; give --labelled, or use --recipe whisper")
     if not layout.has("labelled") and not layout.has("unlabelled"):
         raise UserError("there is no speech to train on; give --labelled, --unlabelled or both")
 
@@ -68,9 +68,6 @@ def language_text(config: Config, layout: Layout, tokens: Tokenizer) -> np.ndarr
 
 
 def ngram(config: Config, layout: Layout) -> None:
-    from jsa_asr.search.arpa import read_arpa
-    from jsa_asr.search.kneser_ney import estimate
-
     tokens, settings = Tokenizer.load(layout.tokenizer), config.model.ngram
     text = language_text(config, layout, tokens)
     if settings.arpa:
@@ -81,6 +78,4 @@ def ngram(config: Config, layout: Layout) -> None:
 
 
 def results(config: Config, layout: Layout) -> None:
-    from jsa_asr.evaluation.results import write_results
-
     write_results(layout.root, systems(config, layout), MODES)

@@ -10,7 +10,8 @@ from pydantic import ValidationError
 
 from jsa_asr import files
 from jsa_asr.errors import UserError, nearest
-from jsa_asr.formats import FORMAT, check_format
+from jsa_asr.formats import FORMAT, current
+from jsa_asr.migration import migrated_config
 from jsa_asr.pipeline.config import Config
 from jsa_asr.pipeline.yaml_settings import Tree, expanded, merged, nested, parse
 from jsa_asr.resources import search_path
@@ -54,8 +55,7 @@ def read_yaml(name: Path, beside: Path = Path(), depth: int = 0) -> Tree:
     if depth > _MAX_INCLUDE_DEPTH:
         raise UserError(f"{path}: includes itself; remove it from `include`")
     if "format" in tree:
-        check_format(tree, path)
-        del tree["format"]
+        tree = current(tree, path, migrated_config)
     includes = tree.pop("include", None) or []
     names = includes if isinstance(includes, list) else [includes]
     included = [read_yaml(Path(str(name)), path.parent, depth + 1) for name in names]
@@ -70,8 +70,8 @@ def read_recipe(name: str) -> Tree:
 
 
 def _every_setting(defaults: Tree, tree: Tree) -> Tree:
-    """The defaults, for the kinds of proposal and prior that `tree` asks for."""
-    kinds = [nested(key, kind) for key, kind in flattened(tree) if key in ("model.proposal.kind", "model.prior.kind")]
+    """The defaults, for the kind of prior that `tree` asks for."""
+    kinds = [nested(key, kind) for key, kind in flattened(tree) if key == "model.prior.kind"]
     try:
         return Config.model_validate(reduce(merged, kinds, defaults)).model_dump()
     except ValidationError:

@@ -57,6 +57,11 @@ def run(config: Config, layout: Layout, first_stage: int = 0, last_stage: int = 
     steps = plan(config, layout)
     if not layout.config.exists() and (foreign := [step.folder for step in steps if step.folder.exists()]):
         raise UserError(f"{foreign[0]}: is in the way, and {layout.root} is no experiment; give another --expdir")
+    if config.model.proposal.kind == "none" and not layout.system(layout.teacher()).model.exists():
+        raise UserError(
+            f"{layout.root}: has no finished training, and with model.proposal.kind=none there is nothing to train; "
+            "start a new --expdir with --recipe whisper or custom"
+        )
     with _locked(layout):
         # Changed settings are all found before any work, while the experiment is still whole.
         stale = [
@@ -69,8 +74,9 @@ def run(config: Config, layout: Layout, first_stage: int = 0, last_stage: int = 
         if not layout.config.exists():
             save_config(config, layout.config)
 
+        first_after_the_corpus = next(step for step in steps if step.stage > 0)
         for step in steps:
-            if step is steps[1]:  # stage 0 has accepted the corpus
+            if step is first_after_the_corpus:  # which stage 0 has then accepted
                 save_config(config, layout.config)
             if step.stage > last_stage or not step.wanted():
                 continue

@@ -2,23 +2,29 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from pydantic import Field, ValidationError
+lazy import torch
 
+from jsa_asr.backbones.config import RecogniserConfig
+from jsa_asr.decoding.config import DecodeConfig, Tuning
 from jsa_asr.errors import UserError
-from jsa_asr.evaluation.config import DecodeConfig, DecodingWeights
+from jsa_asr.experts.config import ModelConfig
 from jsa_asr.files import checksum
 from jsa_asr.formats import read_record
 from jsa_asr.layout import Layout
-from jsa_asr.models.config import ModelConfig
+from jsa_asr.migration import migrated_description
+from jsa_asr.pipeline.choices import chosen_model, read_tuning, systems
 from jsa_asr.pipeline.recipes import flattened, load_config
 from jsa_asr.pipeline.stamps import Stamp, content_digests
-from jsa_asr.pipeline.steps import systems
 from jsa_asr.settings import Settings
-
-if TYPE_CHECKING:
-    from jsa_asr.evaluation.recogniser import Recogniser
+lazy from jsa_asr.backbones.frontend import Frontend
+lazy from jsa_asr.backbones.whitening import Whitening
+lazy from jsa_asr.data.tokenizer import Tokenizer
+lazy from jsa_asr.device import Device
+lazy from jsa_asr.experts.system import System
+lazy from jsa_asr.inference.transcriber import Transcriber
+lazy from jsa_asr.search.ngram import Ngram
 
 # In an export. No name is one that a Hugging Face model has, so the two can share a folder.
 DESCRIPTION = "jsa_asr.json"
@@ -27,9 +33,10 @@ NGRAM = "jsa_asr/ngram.safetensors"
 WHITENING = "jsa_asr/whitening.safetensors"
 PARAMETERS = "jsa_asr/model.safetensors"
 FRONTEND = "jsa_asr/frontend"
+RECOGNISER = "jsa_asr/recogniser"  # if it is not the frontend's
 PRIOR = "jsa_asr/prior"  # if it came from the hub
 
-_DEFAULT_SYSTEMS = ("jsa", "supervised", "pretrained")
+_DEFAULT_SYSTEMS = ("finetuned", "jsa", "supervised", "pretrained")
 
 
 class Description(Settings):
@@ -39,19 +46,32 @@ class Description(Settings):
     language: str | None
     model: ModelConfig
     decode: DecodeConfig
-    weights: DecodingWeights
+    weights: Tuning
     mixed_precision: bool
     checksums: dict[str, str] = Field({})  # of an export's other files
 
-    def exported_to(self, folder: Path) -> "Description":
-        """Each pretrained part is read from the export. A pretrained proposal is the folder itself."""
+    def exported_to(self, folder: Path) -> Description:
+        """Each pretrained part is read from the export. A recogniser that leads is the folder itself."""
         model = self.model.model_dump()
-        for part, place in {"frontend": FRONTEND, "prior": PRIOR, "proposal": "."}.items():
-            if "model" in model[part]:
+        for part, place in {
+            "frontend": self.frontend_place,
+            "prior": PRIOR,
+            "recogniser": self.recogniser_place,
+        }.items():
+            if model[part].get("model"):
                 model[part]["model"] = str(folder / place)
-        if model["proposal"].get("train") == "lora":
-            model["proposal"]["train"] = "full"  # it has been merged
         return self.model_copy(update={"model": ModelConfig(**model)})
+
+    @property
+    def recogniser_place(self) -> str:
+        if self.model.recogniser.leads or self.model.proposal.kind == "none":
+            return "."
+        return RECOGNISER if self.model.recogniser.model else FRONTEND
+
+    @property
+    def frontend_place(self) -> str:
+        recogniser = self.model.recogniser
+        return self.recogniser_place if recogniser.enabled and not recogniser.model else FRONTEND
 
 
 @dataclass(frozen=True)
@@ -62,31 +82,20 @@ class SavedModel:
     whitening: Path
     parameters: list[Path]  # each later file is loaded over the earlier
 
-    def load(self, device: str | None = None) -> "Recogniser":
+    def load(self, device: str | None = None) -> Transcriber:
         if device not in (None, "cpu", "cuda"):
             raise UserError(f"device {device}: choose cpu or cuda; CUDA_VISIBLE_DEVICES picks among GPUs")
-        import torch
-
-        from jsa_asr.data.tokenizer import Tokenizer
-        from jsa_asr.evaluation.recogniser import Recogniser
-        from jsa_asr.models.bundle import Models
-        from jsa_asr.models.device import Device
-        from jsa_asr.models.features import Extractor, Whitening
-        from jsa_asr.models.frontends import build_frontend
-        from jsa_asr.search.ngram import Ngram
-
         if device == "cuda" and not torch.cuda.is_available():
             raise UserError("device cuda: torch sees no GPU; choose cpu")
         about = self.description
         chosen = Device.choose(device != "cpu", about.mixed_precision)
         with torch.random.fork_rng([]):  # initialising draws numbers, and the caller's generator is not ours
-            models = Models(about.model, Tokenizer.load(self.tokenizer), Ngram.load(self.ngram), about.language)
-            frontend = build_frontend(about.model.frontend).to(chosen.place)
-        for path in self.parameters:
-            models.load(path)
-        models.to(chosen.place)
-        extractor = Extractor(frontend, Whitening.load(self.whitening, chosen), models.proposal, chosen)
-        return Recogniser(models, extractor, about.weights, about.decode)
+            system = System(about.model, Tokenizer.load(self.tokenizer), Ngram.load(self.ngram), chosen.place)
+            for path in self.parameters:
+                system.load(path)
+            layers = about.model.frontend.layers or ()
+            frontend = Frontend(system.backbone, layers, Whitening.load(self.whitening, chosen), chosen)
+        return Transcriber(system, frontend, about.weights, about.decode)
 
 
 def find_model(path: Path, system: str | None = None) -> SavedModel:
@@ -100,7 +109,7 @@ def find_model(path: Path, system: str | None = None) -> SavedModel:
 
 def read_description(folder: Path) -> Description:
     try:
-        return Description.model_validate(read_record(folder / DESCRIPTION))
+        return Description.model_validate(read_record(folder / DESCRIPTION, migrated_description))
     except ValidationError as error:
         problem = error.errors()[0]
         cause = f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}"
@@ -125,7 +134,7 @@ def _in_experiment(layout: Layout, system: str | None) -> SavedModel:
     remedy = f"bring it up to date with `jsa-asr run --expdir {layout.root}`"
     # The data may have been deleted since, to save space.
     known = {*systems(config, layout), *(path.name for path in layout.decode("jsa").parent.glob("*"))}
-    system = system or next((name for name in _DEFAULT_SYSTEMS if name in known), _DEFAULT_SYSTEMS[0])
+    system = system or next((name for name in _DEFAULT_SYSTEMS if name in known), "jsa")
     if known and system not in known:
         raise UserError(f"{layout.root}: has no system {system}; choose from {', '.join(sorted(known))}")
     stamp = Stamp.read(layout.decode(system))
@@ -138,12 +147,27 @@ def _in_experiment(layout: Layout, system: str | None) -> SavedModel:
     changes += [f"{name} has changed" for name, digest in digests.items() if stamp.inputs.get(name) != digest]
     if changes:
         raise UserError(f"{layout.root}: is stale ({changes[0]}); undo that, or {remedy}")
+    model, tuning = chosen_model(config, layout, system), read_tuning(layout.decoding_weights(system), config.model)
+    if "backbone" not in tuning.joint and model.proposal.kind != "none":  # dev has dropped it
+        model = model.model_copy(update={"recogniser": RecogniserConfig(enabled=False)})
     about = Description(
-        system=system,
+        system=_really_held(layout, system),
         language=config.corpus.language,
-        model=config.model,
+        model=model,
         decode=config.decode,
-        weights=DecodingWeights(**read_record(layout.decoding_weights(system))),
+        weights=tuning,
         mixed_precision=config.run.mixed_precision,
     )
     return SavedModel(about, layout.tokenizer, layout.ngram, layout.whitening, parameters)
+
+
+def _really_held(layout: Layout, system: str) -> str:
+    """A training that did not help on dev has kept the system that it started from."""
+    summary = layout.system(system).summary
+    if not (summary.exists() and read_record(summary)["kept_start"]):
+        return system
+    if system == "supervised":
+        return "pretrained"
+    if system == "finetuned":
+        return _really_held(layout, layout.teacher())
+    return _really_held(layout, "supervised") if layout.has("labelled") else "bootstrapped"

@@ -11,10 +11,15 @@ import xxhash
 from jsa_asr.files import checksum
 from jsa_asr.formats import read_record, write_record
 from jsa_asr.layout import STAMP, Layout
+from jsa_asr.migration import migrated_settings
 from jsa_asr.store.features import MANIFEST
 from jsa_asr.store.manifest import Manifest
 
 JOINABLE = "features/unlabelled/"  # inputs under this may be added to a training run
+
+
+def _migrated(stamp: dict[str, Any]) -> dict[str, Any]:
+    return stamp | {"settings": migrated_settings(stamp["settings"])}
 
 
 @dataclass(frozen=True)
@@ -25,7 +30,7 @@ class Stamp:
 
     @classmethod
     def read(cls, folder: Path) -> Self | None:
-        return cls(**read_record(folder / STAMP)) if (folder / STAMP).exists() else None
+        return cls(**read_record(folder / STAMP, _migrated)) if (folder / STAMP).exists() else None
 
     def write(self, folder: Path) -> None:
         write_record(folder / STAMP, asdict(self))

@@ -8,9 +8,12 @@ from typing import Any, Literal
 
 from jsa_asr.data.prepare import input_files
 from jsa_asr.layout import SETS, STAMP, Layout
+from jsa_asr.pipeline.choices import backbone_helps, has_recogniser, systems
 from jsa_asr.pipeline.config import Config
 from jsa_asr.pipeline.recipes import flattened
 from jsa_asr.pipeline.stamps import content_digests, file_digests, shard_digests
+
+_OF_THE_ENCODER = ("enabled", "model", "language")  # the settings of the recogniser that stage 1 depends on
 
 
 @dataclass(frozen=True)
@@ -20,7 +23,7 @@ class Step:
     job: str  # "module.function" under jsa_asr.pipeline, then its argument if it has one
     own_settings: dict[str, Any]
     inputs: Callable[[], dict[str, str]]  # digests, taken once the earlier steps have run
-    needs: tuple["Step", ...] = ()
+    needs: tuple[Step, ...] = ()
     wanted: Callable[[], bool] = lambda: True  # known once stage 0 has run
     parallel: Literal["no", "jobs", "ranks"] = "no"
     # What the folder keeps when it is stale: files that its job reuses or replaces, or training, until --force.
@@ -30,22 +33,8 @@ class Step:
     def settings(self) -> dict[str, Any]:
         return {key: value for need in self.needs for key, value in need.settings.items()} | self.own_settings
 
-    def depends_on(self, other: "Step") -> bool:
+    def depends_on(self, other: Step) -> bool:
         return any(need is other or need.depends_on(other) for need in self.needs)
-
-
-def systems(config: Config, layout: Layout) -> list[str]:
-    """Those that this experiment's data allows, in the order of the results table."""
-    possible = {
-        "pretrained": config.model.proposal.recognises_as_it_comes,
-        "supervised": layout.has("labelled"),
-        **{
-            name: name in config.compare and layout.has("unlabelled") for name in ("pseudo_label", "jsa_mis", "hard_em")
-        },
-        "jsa": layout.has("unlabelled"),
-        "oracle": "oracle" in config.compare and layout.transcripts("oracle").exists(),
-    }
-    return [name for name, exists in possible.items() if exists]
 
 
 def _made_from(layout: Layout, *paths: Path, sets: Iterable[str] = ()) -> Callable[[], dict[str, str]]:
@@ -67,15 +56,25 @@ def plan(config: Config, layout: Layout) -> list[Step]:
     data = Step(0, layout.data, "prepare.data", config.corpus.model_dump(mode="json"), sources, keeps="files")
 
     tokenizer = Step(1, layout.tokenizer.parent, "prepare.tokenizer", settings("model.tokenizer"), text)
-    whitening = Step(1, layout.whitening.parent, "features.whitening", settings("model.frontend"), made_from(labelled))
+    whitening = Step(
+        1,
+        layout.whitening.parent,
+        "frontend.choose",
+        settings("model.frontend", "corpus.language", *(f"model.recogniser.{key}" for key in _OF_THE_ENCODER)),
+        made_from(labelled),
+    )
     features = [
         Step(
             1,
             layout.features(name),
             f"features.extract {name}",
-            settings(*config.model.proposal.input_keys),
+            {},
             made_from(
-                layout.whitening, layout.data / STAMP, layout.data / name / "wav.scp", layout.data / name / "segments"
+                layout.whitening,
+                layout.choices,
+                layout.data / STAMP,
+                layout.data / name / "wav.scp",
+                layout.data / name / "segments",
             ),
             needs=(whitening,),
             wanted=partial(layout.has, name),
@@ -94,12 +93,33 @@ def plan(config: Config, layout: Layout) -> list[Step]:
         lambda: text() | file_digests(arpa),
         (tokenizer,),
     )
+
+    def nbest(stage: int, source: str, name: str, wanted: Callable[[], bool], *needs: Step) -> Step:
+        made_of = layout.models("supervised") if source == "joint" else [layout.ngram]
+        return Step(
+            stage,
+            layout.nbest(source, name),
+            f"decode.{source}_nbest {name}",
+            settings("model.recogniser"),
+            made_from(*made_of, sets=[name]),
+            needs,
+            wanted=lambda: layout.has(name) and wanted(),
+            parallel="jobs",
+        )
+
+    recognises, helps = partial(has_recogniser, config, layout), partial(backbone_helps, config, layout)
+    bootstrap = nbest(
+        2, "backbone", "unlabelled", lambda: recognises() and not layout.has("labelled"), ngram, whitening
+    )
+    dev_lists, test_lists = (
+        nbest(stage, "backbone", name, recognises, ngram, whitening) for stage, name in [(2, "dev"), (4, "test")]
+    )
     training = partial(Step, parallel="ranks", keeps="training")
     proposal = training(
         2,
         layout.pretrained("proposal").path,
         "train.proposal",
-        settings("seed", "model.proposal", "pretrain.proposal", "corpus.language"),
+        settings("seed", "model.proposal", "pretrain.proposal"),
         made_from(labelled, dev, layout.ngram, layout.whitening, sets=["labelled", "dev"]),
         needs=(ngram, whitening),
     )
@@ -115,10 +135,13 @@ def plan(config: Config, layout: Layout) -> list[Step]:
         2,
         layout.pretrained("channel").path,
         "train.channel",
-        settings("model.channel", "pretrain.channel", "pretrain.bootstrap_minutes", "target", "decode.guided"),
+        settings("model.channel", "pretrain.channel", "model.recogniser", "target"),
         made_from(layout.pretrained("proposal").model, layout.pretrained("prior").model),
         needs=(proposal, prior),
     )
+    joint_lists = [
+        nbest(3, "joint", name, lambda: layout.has("unlabelled") and helps(), channel) for name in ("dev", "unlabelled")
+    ]
 
     def exists(system: str) -> bool:
         return system in systems(config, layout)
@@ -137,13 +160,26 @@ def plan(config: Config, layout: Layout) -> list[Step]:
         )
         for name in ("jsa", *config.compare)
     }
+
+    def decoded_from(system: str) -> dict[str, str]:
+        return made_from(*layout.models(system), dev, layout.transcripts("test"), sets=["dev", "test"])()
+
+    if config.finetune.enabled:
+        trained["finetuned"] = training(
+            3,
+            layout.system("finetuned").path,
+            "train.finetune",
+            settings("finetune"),
+            made_from(*layout.models("supervised"), sets=["unlabelled"]),
+            needs=(trained["jsa"],),
+        )
     decodes = [
         Step(
             4,
             layout.decode(name),
             f"decode.system {name}",
             settings("decode"),
-            made_from(*layout.models(name), dev, layout.transcripts("test"), sets=["dev", "test"]),
+            partial(decoded_from, name),
             needs=(trained.get(name, channel),),
             wanted=partial(exists, name),
             parallel="jobs",
@@ -160,16 +196,18 @@ def plan(config: Config, layout: Layout) -> list[Step]:
         return content_digests(layout.root, [*made, layout.transcripts("oracle"), layout.config])
 
     results = Step(5, layout.root / "score", "prepare.results", {}, decoded)
+    if config.model.proposal.kind == "none":  # a pretrained proposal of format 1, which can only be decoded again
+        return [*decodes, results]
+    stage_2 = [ngram, bootstrap, proposal, prior, dev_lists, channel]
     return [
         data,
         tokenizer,
         whitening,
         *features,
-        ngram,
-        proposal,
-        prior,
-        channel,
+        *stage_2,
+        *joint_lists,
         *trained.values(),
+        test_lists,
         *decodes,
         results,
     ]

@@ -1,163 +1,184 @@
 """Stages 2 and 3: each job sets up the one loop."""
 
-from collections.abc import Sequence
-from typing import Any
+import copy
+from collections.abc import Mapping
+from functools import partial
 
 from jsa_asr import ranks
-from jsa_asr.console import progress, say
-from jsa_asr.constants import FRAMES_PER_SECOND
+from jsa_asr.console import say
 from jsa_asr.data import kaldi
-from jsa_asr.data.batching import Entry, by_length, entries
-from jsa_asr.evaluation.config import DecodingWeights
-from jsa_asr.evaluation.decoding import decode
+from jsa_asr.decoding.config import Tuning
+from jsa_asr.decoding.modes import decode
+from jsa_asr.decoding.tuning import cautious, choose_experts, fit
+from jsa_asr.experts.parameters import snapshot
+from jsa_asr.experts.prior import Prior
+from jsa_asr.experts.system import BACKBONE
 from jsa_asr.layout import Layout, TrainingFolder
-from jsa_asr.models.batch import Batch
-from jsa_asr.models.bundle import Models
-from jsa_asr.models.device import Device
-from jsa_asr.models.prior import Prior
-from jsa_asr.models.weights import snapshot
+from jsa_asr.pipeline.choices import read_tuning
 from jsa_asr.pipeline.config import Config
-from jsa_asr.pipeline.loading import device_of, load_dev, load_models, load_weights
+from jsa_asr.pipeline.decode import decode_set, read_parts
+from jsa_asr.pipeline.loading import Job
 from jsa_asr.pipeline.prepare import language_text
-from jsa_asr.store.features import FeatureCache
+from jsa_asr.store.nbest import part_of
 from jsa_asr.training.checkpoint import Checkpointer
-from jsa_asr.training.config import LoopConfig, Weights
+from jsa_asr.training.config import LoopConfig
 from jsa_asr.training.learner import Learner
 from jsa_asr.training.loop import Loop
 from jsa_asr.training.objective import SpeechObjective
 from jsa_asr.training.prior import train_prior
-from jsa_asr.training.sources import Transcribed, Untranscribed
-from jsa_asr.training.validation import cautious_target
+from jsa_asr.training.schedule import Schedule
+from jsa_asr.training.sources import Source, Transcribed, Untranscribed
+from jsa_asr.training.validation import Validation, Validator
 
 _HELD_OUT_SENTENCES = 300
+_ATTENTION_SEARCH = {"ngram": 0.8, "length": 1.2, "words": 0.0}  # a decoder is a language model already
+_FINETUNED_WIDTH = 512  # of the Whisper that `finetune.learning_rate` suits
 
 
-class _Job:
-    """What the jobs below have in common."""
+def _transcribed(job: Job, speech: str, texts: Mapping[str, str], part: str = "proposal") -> Transcribed:
+    fits = job.system.recogniser.fits if part == "recogniser" else job.system.proposal.fits
+    return Transcribed.checked(job.features(speech), texts, job.system.tokenizer, fits)
 
-    def __init__(self, config: Config, layout: Layout, starts_from: Sequence[TrainingFolder]) -> None:
-        self.config, self.layout, self.device = config, layout, device_of(config)
-        self.models = load_models(config, layout, [folder.model for folder in starts_from], self.device)
 
-    def transcribed(self, speech: str, transcripts: str) -> Transcribed | None:
-        if not self.layout.has(speech):
-            return None
-        texts = kaldi.read_text(self.layout.transcripts(transcripts))
-        return Transcribed.checked(FeatureCache(self.layout.features(speech)), texts, self.models.proposal)
+def _labelled(job: Job, part: str = "proposal") -> Transcribed | None:
+    if not job.layout.has("labelled"):
+        return None
+    return _transcribed(job, "labelled", kaldi.read_text(job.layout.transcripts("labelled")), part)
 
-    def checkpointer(
-        self, folder: TrainingFolder, rates: dict[str, float], settings: LoopConfig, start: Weights
-    ) -> Checkpointer:
-        learner = Learner(
-            SpeechObjective(self.models, list(rates), settings.regularisation), rates, settings, self.device
-        )
-        return Checkpointer(folder, self.models, learner, start, self.config.run.checkpoint_seconds)
 
-    def train(self, name: str, checkpointer: Checkpointer, settings: LoopConfig, **loop: Any) -> None:
-        dev = load_dev(self.config, self.layout, self.device)
-        Loop(name=name, checkpointer=checkpointer, dev=dev, config=settings, seed=self.config.seed, **loop).run()
-        checkpointer.publish()
+def _pretraining_speech(job: Job) -> Transcribed:
+    """With no transcripts, the backbone's best for the unlabelled audio stand in."""
+    if labelled := _labelled(job):
+        return labelled
+    parts = [part_of(job.layout.nbest("backbone", "unlabelled"), shard) for shard in job.features("unlabelled")]
+    texts = {id: next(iter(nbest)) for part in parts for id, nbest in read_parts([part]).items()}
+    tokenizer = job.system.tokenizer
+    return _transcribed(job, "unlabelled", {id: text for id, text in texts.items() if tokenizer.can_spell(text)})
+
+
+def _checkpointer(
+    job: Job, folder: TrainingFolder, rates: Mapping[str, float], settings: LoopConfig, start: Tuning
+) -> Checkpointer:
+    learner = Learner(SpeechObjective(job.system.select(*rates), settings.regularisation), rates, settings, job.device)
+    return Checkpointer(folder, job.system, learner, start, job.config.run.checkpoint_seconds)
 
 
 def proposal(config: Config, layout: Layout) -> None:
-    """The `supervised` system. With no transcripts, the pretrained proposal is only given its search weights."""
-    job, settings = _Job(config, layout, []), config.pretrain.proposal
-    start = Weights(search=config.decode.weights, target=cautious_target(config.target))
-    checkpointer = job.checkpointer(
-        layout.pretrained("proposal"), {"proposal": settings.learning_rate}, settings, start
-    )
-    source = job.transcribed("labelled", "labelled")
-    if source is None:
-        source = Transcribed(FeatureCache(layout.features("unlabelled")), {})
-        settings = settings.model_copy(update={"epochs": 0, "min_steps": 0})
-    job.train(
-        "supervised", checkpointer, settings, source=source, validate_start=config.model.proposal.recognises_as_it_comes
-    )
-    if best := checkpointer.progress.best:
-        (row,) = (row for row in checkpointer.progress.log if row["epoch"] == best.epoch)
-        system = "Supervised" if layout.has("labelled") else "Pretrained"
-        say(f"{system} dev WER: {row['dev_wer']:.1f}% (epoch {best.epoch}, with the n-gram)")
+    """The `supervised` system."""
+    job, settings = Job(config, layout, []), config.pretrain.proposal
+    start = Tuning() if config.model.proposal.search == "ctc" else Tuning(search=_ATTENTION_SEARCH)
+    saver = _checkpointer(job, layout.pretrained("proposal"), {"proposal": settings.learning_rate}, settings, start)
+    validation = Validator(dev, job.system, settings).by_search if (dev := job.dev()) else None
+    schedule = Schedule(saver.progress, settings, config.seed, _pretraining_speech(job))
+    Loop("supervised", saver, schedule, validation, validate_start=False).run()
+    saver.publish()
+    if best := saver.progress.best:
+        (row,) = (row for row in saver.progress.log if row["epoch"] == best.epoch)
+        say(f"Supervised dev WER: {row['dev_wer']:.1f}% (epoch {best.epoch}, with the n-gram)")
 
 
 def prior(config: Config, layout: Layout) -> None:
-    job = _Job(config, layout, [])
-    models = job.models
-    if isinstance(models.prior, Prior):
-        text = language_text(config, layout, models.tokenizer)
-        train_prior(models.prior, text, config.pretrain.prior, config.seed, job.device)
+    job = Job(config, layout, [])
+    system = job.system
+    if isinstance(system.prior, Prior):
+        text = language_text(config, layout, system.tokenizer)
+        train_prior(system.prior, text, config.pretrain.prior, config.seed, job.device)
     if layout.has("dev"):
         sentences = list(kaldi.read_text(layout.transcripts("dev")).values())[:_HELD_OUT_SENTENCES]
-        models.prior.fit_shares([models.tokenizer.encode(sentence) for sentence in sentences])
-        say(f"The transformer has {models.prior.shares[0]:.0%} of the prior, and the n-gram the rest.")
+        system.prior.fit_shares([system.tokenizer.encode(sentence) for sentence in sentences])
+        say(f"The transformer has {system.prior.shares[0]:.0%} of the prior, and the n-gram the rest.")
     if ranks.leads():
-        models.save(layout.pretrained("prior").model, snapshot(models.parts("prior")))
-
-
-def _recognised(config: Config, cache: FeatureCache, models: Models, weights: Weights, device: Device) -> Transcribed:
-    """Some untranscribed speech with the proposal's transcripts."""
-    sample: list[Entry] = []
-    frames = 0
-    for entry in (entry for shard in cache for entry in entries([shard])):
-        if (frames := frames + entry.frames) > config.pretrain.bootstrap_minutes * 60 * FRAMES_PER_SECOND and sample:
-            break
-        sample.append(entry)
-    texts: dict[str, str] = {}
-    for planned in progress(
-        ranks.share(by_length(sample, config.decode.batch_seconds * FRAMES_PER_SECOND)), "decoding"
-    ):
-        batch = Batch.load(planned).to(device.place)
-        with device.autocast():
-            states = decode(models, batch, ["lm"], DecodingWeights(search=weights.search), config.decode)["lm"]
-        texts.update(zip(batch.ids, map(models.proposal.text, states), strict=True))
-    cache = FeatureCache(cache.folder, {entry.shard.key for entry in sample})
-    return Transcribed.checked(
-        cache, {id: text for own in ranks.gather(texts) for id, text in own.items()}, models.proposal
-    )
+        system.save(layout.pretrained("prior").model, snapshot(system.select("prior")))
 
 
 def channel(config: Config, layout: Layout) -> None:
-    """Its one validation fits the target's weights."""
-    job = _Job(config, layout, [layout.pretrained("proposal"), layout.pretrained("prior")])
-    settings = config.pretrain.channel
-    search = load_weights(layout.pretrained("proposal")).search
-    start = Weights(search=search, target=cautious_target(config.target), guided=config.decode.guided)
-    source = job.transcribed("labelled", "labelled") or _recognised(
-        config, FeatureCache(layout.features("unlabelled")), job.models, start, job.device
-    )
-    checkpointer = job.checkpointer(layout.pretrained("channel"), {"channel": settings.learning_rate}, settings, start)
-    anchor = None if config.target.anchor == 0 else job.models.proposal
-    job.train(
-        "channel", checkpointer, settings, source=source, target=config.target, anchor=anchor, validate_start=False
-    )
-    weights = ", ".join(f"{name} {weight:.3g}" for name, weight in checkpointer.progress.weights.target.items())
-    say(f"The target's weights: {weights}{'' if layout.has('dev') else ' (cautious ones: there is no dev set)'}")
+    """The last expert of stage 2. Then all of them are weighed."""
+    job = Job(config, layout, [layout.pretrained(part).model for part in ("proposal", "prior")])
+    settings, folder = config.pretrain.channel, layout.pretrained("channel")
+    start = read_tuning(layout.pretrained("proposal").weights, config.model)
+    saver = _checkpointer(job, folder, {"channel": settings.learning_rate}, settings, start)
+    Loop("channel", saver, Schedule(saver.progress, settings, config.seed, _pretraining_speech(job))).run()
+    with saver.learner.average.applied():
+        saver.progress.weights = _weighed(job, start)
+    saver.publish()
+
+
+def _weighed(job: Job, start: Tuning) -> Tuning:
+    system, config = job.system, job.config
+    held = config.target.held(config.model.proposal.search, BACKBONE in system.names)
+    if dev := job.dev("backbone"):
+        lists, joint = choose_experts(dev, system, start.search, config.pretrain.channel)
+        target = fit(lists, joint, held)
+    else:
+        target = joint = cautious(name for name in system.names if name not in system.spare_heads)
+    target = held if config.target.is_whole else target | held
+    say(f"The target's weights{'' if dev else ' (cautious ones: there is no dev set)'}: {_listed(target)}")
+    if BACKBONE in system.names and BACKBONE not in joint | target:
+        say("The backbone's own recogniser does not help on dev, so it is dropped.")
+    return Tuning(search=start.search, joint=joint, target=target)
+
+
+def _listed(weights: Mapping[str, float]) -> str:
+    return ", ".join(f"{name} {weight:.3g}" for name, weight in weights.items())
 
 
 def system(config: Config, layout: Layout, name: str) -> None:
     """JSA, or a baseline."""
-    job, method = (
-        _Job(config, layout, [layout.pretrained(part) for part in ("proposal", "prior", "channel")]),
-        config.method(name),
-    )
-    samples_target = name != "oracle" and method.kernel not in ("top", "greedy")
-    anchored = (samples_target and config.target.anchor != 0) or (name != "oracle" and method.head_by == "anchor")
-    anchor = job.models.proposal.frozen_copy() if anchored else None
+    job, method = Job(config, layout, layout.models("supervised")), config.method(name)
+    start = read_tuning(layout.pretrained("channel").weights, config.model)
+    # Pseudo-labels come from the learning proposal and every other expert but the channel.
+    labels = method.kernel in ("top", "greedy")
+    if labels:
+        start = start.model_copy(update={"target": {n: w for n, w in start.joint.items() if n != "channel"}})
+    anchor = None if labels else copy.deepcopy(job.system.proposal).requires_grad_(False)
     rates = {"proposal": method.learning_rate, "channel": method.channel_learning_rate}
-    start = load_weights(layout.pretrained("channel"))
-    checkpointer = job.checkpointer(layout.system(name), {part: rates[part] for part in method.learn}, method, start)
-    cache = FeatureCache(layout.features("unlabelled"))
-    checkpointer.begin_round(cache)
+    saver = _checkpointer(job, layout.system(name), {part: rates[part] for part in method.learn}, method, start)
+    cache = job.features("unlabelled")
+    saver.begin_round(cache)
+    source: Source
     if name == "oracle":
-        source: Transcribed | Untranscribed | None = job.transcribed("unlabelled", "oracle")
+        source = _transcribed(job, "unlabelled", kaldi.read_text(layout.transcripts("oracle")))
     else:
-        source = Untranscribed(cache, checkpointer.open_chains(), method, anchor, start)
-    job.train(
-        *(name, checkpointer, method),
-        source=source,
-        labelled=job.transcribed("labelled", "labelled"),
-        labelled_seconds=method.labelled_seconds,
-        finishing_steps=method.finishing_steps,
-        target=config.target if samples_target and method.refit_target else None,
-        anchor=anchor,
-        validate_start=True,
+        store = job.nbest("joint", "unlabelled")
+        source = Untranscribed(cache, saver.open_chains(), store, job.system, anchor, method, job.device)
+    schedule = Schedule(
+        saver.progress, method, config.seed, source, _labelled(job), method.labelled_seconds, method.finishing_steps
     )
+    validation: Validation | None = None
+    if dev := job.dev("joint"):
+        validation = partial(Validator(dev, job.system, method).jointly, refit_target=labels)
+    Loop(name, saver, schedule, validation).run()
+    saver.publish()
+
+
+def finetune(config: Config, layout: Layout) -> None:
+    """Whisper itself learns the transcripts, and the best that all experts find for the unlabelled audio."""
+    settings, folder, teacher = config.finetune, layout.system("finetuned"), layout.teacher()
+    start = read_tuning(
+        (layout.system("jsa") if teacher == "jsa" else layout.pretrained("channel")).weights, config.model
+    )
+    texts = {}
+    if layout.has("unlabelled"):
+        work = partial(decode, mode="joint", tuning=start, config=config.pretrain.channel)
+        texts = read_parts(
+            decode_set(Job(config, layout, layout.models(teacher)), "unlabelled", "joint", folder.path / "parts", work)
+        )
+    job = Job(config, layout, layout.models(teacher), "finetuned")
+    rate = settings.learning_rate * min(1, _FINETUNED_WIDTH / job.system.recogniser.backbone.model.config.d_model)
+    joint = start.joint if BACKBONE in start.joint else cautious([*start.joint, BACKBONE])
+    saver = _checkpointer(job, folder, {"recogniser": rate}, settings, Tuning(search=start.search, joint=joint))
+    labelled = _labelled(job, "recogniser")
+    source = _transcribed(job, "unlabelled", texts, "recogniser") if texts or not labelled else labelled
+    saver.begin_round(source.cache)
+    schedule = Schedule(
+        saver.progress,
+        settings,
+        config.seed,
+        source,
+        None if source is labelled else labelled,
+        settings.labelled_seconds,
+    )
+    Loop(
+        "finetuned", saver, schedule, Validator(dev, job.system, settings).by_backbone if (dev := job.dev()) else None
+    ).run()
+    saver.publish()

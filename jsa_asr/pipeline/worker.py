@@ -8,9 +8,14 @@ from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
 
+lazy import torch.distributed
+
 from jsa_asr import ranks
 from jsa_asr.errors import UserError
 from jsa_asr.layout import Layout
+lazy from jsa_asr.pipeline.launch import call
+lazy from jsa_asr.pipeline.loading import device_of
+lazy from jsa_asr.pipeline.recipes import load_config
 
 
 def _end_with(parent: int) -> None:
@@ -21,12 +26,6 @@ def _end_with(parent: int) -> None:
 
 
 def _work(layout: Layout, job: Sequence[str]) -> None:
-    import torch.distributed
-
-    from jsa_asr.pipeline.launch import call
-    from jsa_asr.pipeline.loading import device_of
-    from jsa_asr.pipeline.recipes import load_config
-
     config = load_config(layout.config)
     # With both backends, torch sends objects over gloo, and NCCL serves DistributedDataParallel alone.
     backend = "cpu:gloo,cuda:nccl" if device_of(config).place.type == "cuda" else "gloo"

@@ -24,7 +24,7 @@ class Section(NamedTuple):
     log_prob: np.ndarray
     backoff_weight: np.ndarray
 
-    def rows(self, which: np.ndarray) -> "Section":
+    def rows(self, which: np.ndarray) -> Section:
         return Section(*(column[which] for column in self))
 
 

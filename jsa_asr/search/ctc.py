@@ -5,17 +5,15 @@ loops take no logarithm. An extension is looked up only if it could enter the be
 which makes a surely blank frame cost one pass over the beam and loses nothing.
 """
 
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from jsa_asr.constants import BOUNDARY, UNKNOWN
 from jsa_asr.search.compiled import compiled
-from jsa_asr.search.config import SearchWeights
 from jsa_asr.search.hypothesis import Hypothesis
 from jsa_asr.search.ngram import Ngram, advance
+from jsa_asr.weights import Weights
 
 MARGIN = 1e-13  # a new prefix this far (30 nats) under the best is dropped even if the beam has room
 MAX_TOKENS = 64  # tried per frame
@@ -24,69 +22,44 @@ CACHE_SIZE = 8192  # n-gram look-ups; a power of 2
 
 # A node of the tree of prefixes. `gain` is the factor of its last token; `slot` is its place in the beam, or -1.
 PREFIX = np.dtype(
-    [(name, "i4") for name in ("parent", "token", "child", "sibling", "state", "slot")] + [("lm", "f8"), ("gain", "f8")]
+    [(name, "i4") for name in ("parent", "token", "child", "sibling", "state", "slot")] + [("gain", "f8")]
 )
 # A place in the beam: the mass of alignments that end in a blank, and of all. `token` >= 0 awaits a node of its own.
 SLOT = np.dtype([("prefix", "i4"), ("token", "i4"), ("blank", "f8"), ("total", "f8")])
-LOOKUP = np.dtype([("key", "i8"), ("state", "i8"), ("lm", "f8"), ("gain", "f8")])
+LOOKUP = np.dtype([("key", "i8"), ("state", "i8"), ("gain", "f8")])
 
 
-def ctc_search(
-    log_probs: np.ndarray,
-    lengths: ArrayLike,
-    ngram: Ngram,
-    weights: SearchWeights,
-    beam: int,
-    nbest: int = 1,
-    separator: int | None = None,
-    threads: int = 1,
-) -> list[list[Hypothesis]]:
-    """Up to `nbest` hypotheses, best first, for each utterance of `log_probs` [B, T, V].
-
-    None holds the unknown token. Alignments with a leading, doubled or trailing separator count towards the
-    hypothesis without it, so `acoustic` can exceed the CTC probability of the tokens themselves.
-    """
-    if log_probs.shape[2] != ngram.vocab_size or beam < 1:
-        raise ValueError(f"cannot search {log_probs.shape[2]} tokens with an n-gram of {ngram.vocab_size}, beam {beam}")
-
-    def search(frames: np.ndarray, length: int) -> list[Hypothesis]:
-        scores = divided_by_unigram(frames[:length], ngram, weights)
-        return search_frames(scores, ngram, weights, beam, nbest, separator, ngram.start, BOUNDARY)
-
-    with ThreadPoolExecutor(threads) as pool:
-        return list((pool.map if threads > 1 else map)(search, log_probs, np.asarray(lengths).tolist()))
-
-
-def divided_by_unigram(log_probs: np.ndarray, ngram: Ngram, weights: SearchWeights) -> np.ndarray:
+def divided_by_frequency(log_probs: np.ndarray, ngram: Ngram, weights: Weights) -> np.ndarray:
     """Frame probabilities, less the preference for common tokens that the n-gram would otherwise count twice."""
-    scores = log_probs - np.float32(weights.unigram) * ngram.log_frequencies if weights.unigram else log_probs
+    scores = log_probs - np.float32(weights.get("rarity", 0)) * ngram.log_frequencies
     return np.exp(np.fmax(scores, LOG_PROB_FLOOR, dtype=np.float32, order="C"))
 
 
 def search_frames(
     probs: np.ndarray,
     ngram: Ngram,
-    weights: SearchWeights,
+    weights: Weights,
     beam: int,
     nbest: int,
     separator: int | None,
     state: int,
     closing: int,
 ) -> list[Hypothesis]:
-    """One stretch of frames [T, V], which the n-gram reads from `state` and ends with the token `closing`."""
-    bonus = np.full(ngram.vocab_size, weights.token)
+    """One stretch of frames [T, V], which the n-gram reads from `state` and ends with the token `closing`.
+
+    Alignments with a leading, doubled or trailing separator count towards the hypothesis without it.
+    """
+    bonus = np.full(ngram.vocab_size, float(weights.get("length", 0)))
     if separator is not None:
-        bonus[separator] += weights.word
-    space = -1 if separator is None else int(separator)
-    tree, slots, log_scale = _search(probs, ngram.states, ngram.arcs, state, weights.lm, bonus, beam, space)
-    tokens, sizes, acoustic, lm, score = _finish(
-        tree, slots, ngram.states, ngram.arcs, weights.lm, bonus, space, closing, len(probs)
-    )
+        bonus[separator] += weights.get("words", 0)
+    space, lm_weight = -1 if separator is None else int(separator), float(weights.get("ngram", 0))
+    tree, slots, log_scale = _search(probs, ngram.states, ngram.arcs, state, lm_weight, bonus, beam, space)
+    tokens, sizes, score = _finish(tree, slots, ngram.states, ngram.arcs, lm_weight, space, closing, len(probs))
     order = np.argsort(-score, kind="stable")[:nbest]
     order = order[score[order] > -np.inf]
-    columns = (tokens[order, : sizes.max()], sizes[order], acoustic[order] + log_scale, lm[order])
+    columns = (tokens[order, : sizes.max()], sizes[order], score[order] + log_scale)
     rows = zip(*(column.tolist() for column in columns), strict=True)
-    return [Hypothesis(tuple(backwards[:size][::-1]), *scores) for backwards, size, *scores in rows]
+    return [Hypothesis(tuple(backwards[:size][::-1]), score) for backwards, size, score in rows]
 
 
 @compiled
@@ -110,7 +83,7 @@ def _search(
         max_gain = max(max_gain, np.exp(value))
 
     root = tree[0]  # the empty prefix behaves as if it followed a separator
-    root.parent, root.token, root.child, root.state, root.slot, root.lm = -1, separator, -1, start, 0, 0.0
+    root.parent, root.token, root.child, root.state, root.slot = -1, separator, -1, start, 0
     old[0].blank = old[0].total = best = 1.0
     nodes, size, log_scale = 1, 1, 0.0
 
@@ -157,7 +130,7 @@ def _search(
                     step = cache[_look_up(cache, states, arcs, tree[prefix].state, token, lm_weight, bonus)]
                     child, node, nodes = nodes, tree[nodes], nodes + 1
                     node.parent, node.token, node.child, node.sibling = prefix, token, -1, tree[prefix].child
-                    node.state, node.lm, node.gain = step.state, tree[prefix].lm + step.lm, step.gain
+                    node.state, node.gain = step.state, step.gain
                     tree[prefix].child = child
                 new[i].prefix = child
             tree[new[i].prefix].slot = i
@@ -210,8 +183,8 @@ def _look_up(
     place, key = (state * 40503 + token) & (CACHE_SIZE - 1), (np.int64(state) << 32) + token
     entry = cache[place]
     if entry.key != key:
-        entry.lm, entry.state = advance(states, arcs, np.int64(state), token)
-        entry.key, entry.gain = key, np.exp(lm_weight * entry.lm + bonus[token])
+        log_prob, entry.state = advance(states, arcs, np.int64(state), token)
+        entry.key, entry.gain = key, np.exp(lm_weight * log_prob + bonus[token])
     return place
 
 
@@ -252,12 +225,11 @@ def _finish(
     states: np.ndarray,
     arcs: np.ndarray,
     lm_weight: float,
-    bonus: np.ndarray,
     separator: int,
     closing: int,
     frames: int,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Each slot's tokens (backwards), their number, and its acoustic, n-gram and weighted scores."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each slot's tokens (backwards), their number, and its score."""
     for slot in slots:  # hand the mass of a trailing separator to the prefix before it
         node = tree[slot.prefix]
         if node.token == separator and node.parent >= 0:
@@ -267,15 +239,13 @@ def _finish(
                 slot.total = 0.0
 
     tokens, sizes = np.empty((len(slots), frames), np.int32), np.zeros(len(slots), np.int32)
-    acoustic, lm, score = np.empty(len(slots)), np.empty(len(slots)), np.empty(len(slots))
+    score = np.empty(len(slots))
     for i in range(len(slots)):
         node = tree[slots[i].prefix]
         end, _ = advance(states, arcs, np.int64(node.state), closing)
-        lm[i], score[i] = node.lm + end, np.log(slots[i].total) + lm_weight * end
-        acoustic[i] = score[i] - lm_weight * lm[i]
+        score[i] = np.log(slots[i].total) + lm_weight * end
         while node.parent >= 0:
             tokens[i, sizes[i]] = node.token
-            acoustic[i] -= bonus[node.token]
             sizes[i] += 1
             node = tree[node.parent]
-    return tokens, sizes, acoustic, lm, score
+    return tokens, sizes, score

@@ -43,7 +43,7 @@ class Ngram:
         backoff: np.ndarray,
         backoff_weight: np.ndarray,
         start: int,
-    ) -> "Ngram":
+    ) -> Ngram:
         """From four columns about the arcs, sorted by source and token, and two about the states."""
         states, arcs = np.zeros(len(backoff) + 1, STATE), np.empty(len(source), ARC)
         states["first_arc"][1:] = np.bincount(source, minlength=len(backoff)).cumsum()
@@ -51,7 +51,7 @@ class Ngram:
         arcs["token"], arcs["target"], arcs["log_prob"] = token, target, log_prob
         return cls(states, arcs, int(start), np.zeros(states["first_arc"][1], np.float32))
 
-    def with_frequencies(self, text: np.ndarray) -> "Ngram":
+    def with_frequencies(self, text: np.ndarray) -> Ngram:
         """Count the tokens of `text`. The floor keeps a token that is all but absent from being favoured wildly."""
         counts = np.bincount(text, minlength=self.vocab_size)[1:]
         shares = counts / max(counts.sum(), 1)
@@ -95,19 +95,6 @@ class Ngram:
     def state_after(self, state: int, tokens: Sequence[int]) -> int:
         return _state_after(self.states, self.arcs, state, np.array(tokens, np.int64))
 
-    def sample(self, sentences: int, longest: int, seed: int) -> list[tuple[int, ...]]:
-        rng, drawn = np.random.default_rng(seed), []
-        for _ in range(sentences):
-            state, tokens = self.start, []
-            for _ in range(longest):
-                log_probs, following = self.step(state, np.arange(self.vocab_size))
-                if (token := int((log_probs + rng.gumbel(size=self.vocab_size)).argmax())) == BOUNDARY:
-                    break
-                state = following[token]
-                tokens.append(token)
-            drawn.append(tuple(tokens))
-        return drawn
-
     def sources(self) -> np.ndarray:
         """The state that each arc leaves."""
         return np.arange(len(self.states) - 1).repeat(np.diff(self.states["first_arc"]))
@@ -118,7 +105,7 @@ class Ngram:
         write_bytes(path, save(tensors | {"log_frequencies": self.log_frequencies, "checksum": self._checksum()}))
 
     @classmethod
-    def load(cls, path: Path) -> "Ngram":
+    def load(cls, path: Path) -> Ngram:
         remedy = "delete it and run the stage that made it again"
         try:
             tensors = load_file(path)

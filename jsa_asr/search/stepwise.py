@@ -12,20 +12,16 @@ from numpy.typing import ArrayLike
 
 from jsa_asr.constants import BOUNDARY
 from jsa_asr.search.compiled import compiled
-from jsa_asr.search.config import SearchWeights
-from jsa_asr.search.guide import Guide, extend, finish
 from jsa_asr.search.hypothesis import Hypothesis
 from jsa_asr.search.ngram import Ngram, advance
 from jsa_asr.search.spelling import NOTHING, Spelling, read_byte
+from jsa_asr.weights import Weights
 
 MIN_LOOP = 4  # tokens that must repeat to make a loop, so that "ll" and "anana" are none
 
 # How far the n-gram has read a hypothesis. A separator is `owed` until a token follows it, and `code` is a
 # character that is `missing` some bytes.
-READING = np.dtype(
-    [(name, "i8") for name in ("state", "tokens", "owed", "code", "missing")]
-    + [(name, "f8") for name in ("lm", "guide", "score")]
-)
+READING = np.dtype([(name, "i8") for name in ("state", "tokens", "owed", "code", "missing")] + [("score", "f8")])
 
 
 class Move(NamedTuple):
@@ -44,7 +40,7 @@ class Move(NamedTuple):
         return of_slots.flatten(0, 1).index_select(0, sources.flatten())
 
 
-class Decoder(Protocol):
+class Stepper(Protocol):
     """A decoder over B utterances, with W = `beam` slots for each."""
 
     @property
@@ -57,16 +53,15 @@ class Decoder(Protocol):
 
 @torch.no_grad()
 def stepwise_search(
-    decoder: Decoder,
+    decoder: Stepper,
     max_lengths: ArrayLike,
     ngram: Ngram,
-    weights: SearchWeights,
+    weights: Weights,
     beam: int,
     nbest: int = 1,
     separator: int | None = None,
     spelling: Spelling | Sequence[Sequence[int]] | None = None,
     preselect: int = 8,
-    guide: Guide | None = None,
 ) -> list[list[Hypothesis]]:
     """Up to `nbest` hypotheses for each utterance, best first, in the decoder's tokens and without its end token.
 
@@ -74,7 +69,6 @@ def stepwise_search(
     leading, repeated and trailing separators collapse. A token that continues a loop earns no bonus, and is
     ruled out if it spells nothing.
     Hypotheses that reach `max_lengths` without ending are returned only if none ended.
-    A `guide` reads what the n-gram reads, and its score, times `weights.channel`, is part of `acoustic`.
     """
     caps = np.asarray(max_lengths.cpu() if isinstance(max_lengths, torch.Tensor) else max_lengths)
     collapse = spelling is not None
@@ -82,25 +76,17 @@ def stepwise_search(
         spelling = Spelling([[token] for token in range(ngram.vocab_size)] if spelling is None else spelling)
     ngram.check_tokens(spelling.letters())
     rules = (decoder.end, -1 if separator is None else separator, collapse)
-    factors = (weights.lm, weights.token, weights.word, weights.channel)
+    factors = tuple(float(weights.get(name, 0)) for name in ("ngram", "length", "words"))
     tables = (ngram.states, ngram.arcs, spelling.tokens, spelling.offsets, spelling.characters)
-    guide = guide or Guide.none(len(caps))
-    paths, utterances = guide.start(beam), np.arange(len(caps))
 
-    def read(
-        history: np.ndarray, readings: np.ndarray, paths: np.ndarray, tokens: np.ndarray, move_paths: bool = False
-    ) -> np.ndarray:
-        return _read(*tables, rules, factors, guide, utterances, history, readings, paths, tokens, move_paths)
-
-    def hypothesis(tokens: np.ndarray, acoustic: float, reading: np.void) -> Hypothesis:
-        acoustic += weights.channel * reading["guide"]
-        return Hypothesis(tuple(tokens.tolist()), float(acoustic), float(reading["lm"]))
+    def read(history: np.ndarray, readings: np.ndarray, tokens: np.ndarray) -> np.ndarray:
+        return _read(*tables, rules, factors, history, readings, tokens)
 
     history = np.zeros((len(caps), beam, 0), np.int64)
     acoustic = np.full((len(caps), beam), -np.inf)
     readings = np.zeros((len(caps), beam), READING)
     acoustic[:, 0], readings["state"] = 0, ngram.start
-    results: list[list[tuple[float, Hypothesis]]] = [[] for _ in caps]
+    results: list[list[Hypothesis]] = [[] for _ in caps]
     ended, move = results, None  # `ended`, like the arrays, has only the utterances still searched
 
     while ended:
@@ -111,7 +97,7 @@ def stepwise_search(
         width = top.indices.shape[2]
         tokens = top.indices.expand(-1, beam, -1).contiguous().cpu().numpy()
         # Candidates, [B, W * width]
-        new_readings = read(history, readings, paths, tokens).reshape(len(caps), -1)
+        new_readings = read(history, readings, tokens).reshape(len(caps), -1)
         new_acoustic = (acoustic[:, :, None] + top.values.float().cpu().numpy()).reshape(len(caps), -1)
         tokens = tokens.reshape(len(caps), -1)
         scores = new_acoustic + new_readings["score"]
@@ -120,32 +106,30 @@ def stepwise_search(
         leaders = np.argsort(-scores, kind="stable")[:, :beam]
         for b, rank in np.argwhere((ends & (scores > -np.inf))[rows, leaders]):
             i = leaders[b, rank]
-            ended[b].append((scores[b, i], hypothesis(history[b, i // width], new_acoustic[b, i], new_readings[b, i])))
+            ended[b].append(Hypothesis(tuple(history[b, i // width].tolist()), float(scores[b, i])))
 
         capped = caps <= history.shape[2]
         if unended := [b for b in np.flatnonzero(capped) if not ended[b]]:
-            closed = read(history, readings, paths, np.full((len(caps), beam, 1), decoder.end))[..., 0]
+            closed = acoustic + read(history, readings, np.full((len(caps), beam, 1), decoder.end))[..., 0]["score"]
             for b in unended:
                 for w in np.flatnonzero(acoustic[b] > -np.inf):
-                    cut = hypothesis(history[b, w], acoustic[b, w], closed[b, w])
-                    ended[b].append((acoustic[b, w] + closed[b, w]["score"], cut))
+                    ended[b].append(Hypothesis(tuple(history[b, w].tolist()), float(closed[b, w])))
 
         scores[ends] = new_acoustic[ends | (scores == -np.inf)] = -np.inf
         kept = np.argsort(-scores, kind="stable")[:, :beam]
         parents = np.where(new_acoustic[rows, kept] > -np.inf, kept // width, 0)  # an empty slot follows a real one
-        history, readings, paths = history[rows, parents], readings[rows, parents], paths[rows, parents]
+        history, readings = history[rows, parents], new_readings[rows, kept]
         acoustic, tokens = new_acoustic[rows, kept], tokens[rows, kept, None]
-        readings = read(history, readings, paths, tokens, move_paths=True)[..., 0]
         history = np.concatenate([history, tokens], axis=2)
         # A bonus lets scores rise, so no bound says when to stop: go on until a beam's worth have ended higher.
-        bar = [sorted(score for score, _ in found)[-beam] if len(found) >= beam else -np.inf for found in ended]
+        bar = [sorted(h.score for h in found)[-beam] if len(found) >= beam else -np.inf for found in ended]
         staying = np.flatnonzero(~capped & (scores.max(axis=1) > bar))
         caps, history, acoustic, readings = caps[staying], history[staying], acoustic[staying], readings[staying]
-        paths, utterances, ended = paths[staying], utterances[staying], [ended[b] for b in staying]
+        ended = [ended[b] for b in staying]
         arrays = (staying, parents[staying], tokens[staying, :, 0])
         move = Move(*(torch.from_numpy(array).to(log_probs.device) for array in arrays))
 
-    return [[h for _, h in sorted(found, key=lambda item: -item[0])[:nbest]] for found in results]
+    return [sorted(found, key=lambda h: -h.score)[:nbest] for found in results]
 
 
 @compiled
@@ -156,32 +140,23 @@ def _read(
     offsets: np.ndarray,
     characters: np.ndarray,
     rules: tuple[int, int, bool],
-    factors: tuple[float, float, float, float],
-    guide: Guide,
-    utterances: np.ndarray,
+    factors: tuple[float, float, float],
     history: np.ndarray,
     readings: np.ndarray,
-    paths: np.ndarray,
     tokens: np.ndarray,
-    move_paths: bool,
 ) -> np.ndarray:
-    """The reading of each slot [B, W] after each of its `tokens` [B, W, K]. Only if K is 1 can `paths` move too."""
+    """The reading of each slot [B, W] after each of its `tokens` [B, W, K]."""
     end, separator, collapse = rules
-    lm_weight, token_bonus, word_bonus, guide_weight = factors
-    result, scratch = np.empty(tokens.shape, READING), np.empty(paths.shape[2:])
+    lm_weight, token_bonus, word_bonus = factors
+    result = np.empty(tokens.shape, READING)
     for b, w in np.ndindex(readings.shape):
         before, looping = readings[b, w], _token_that_loops(history[b, w])
-        masses, frames = guide.masses[utterances[b]], guide.frames[utterances[b]]
-        own_paths = paths[b, w] if move_paths else scratch
         for k in range(tokens.shape[2]):
-            if frames and not move_paths:
-                scratch[:] = paths[b, w]
             token = tokens[b, w, k]
             result[b, w, k] = before
-            after, bonus = result[b, w, k], 0.0
+            after, lm, bonus = result[b, w, k], 0.0, 0.0
             if token == end:
-                after.lm += advance(states, arcs, after.state, np.int64(BOUNDARY))[0]
-                after.guide += finish(own_paths, frames) if frames else 0.0
+                lm += advance(states, arcs, after.state, np.int64(BOUNDARY))[0]
             else:
                 for letter in spelt[offsets[token] : offsets[token + 1]]:
                     if letter < 0:
@@ -194,15 +169,13 @@ def _read(
                     for remaining in range(after.owed, -1, -1):
                         unit = separator if remaining else letter
                         log_prob, after.state = advance(states, arcs, after.state, unit)
-                        after.lm += log_prob
-                        after.guide += extend(own_paths, masses, frames, unit) if frames else 0.0
+                        lm += log_prob
                         after.tokens += 1
                         bonus += token_bonus + word_bonus * (unit == separator)
                     after.owed = 0
-            after.score += lm_weight * (after.lm - before["lm"]) + guide_weight * (after.guide - before["guide"])
             if token == looping:  # a loop of punctuation would cost nothing at all
                 bonus = min(bonus, 0.0) if after.tokens > before["tokens"] or after.missing else -np.inf
-            after.score += bonus
+            after.score += lm_weight * lm + bonus
     return result
 
 

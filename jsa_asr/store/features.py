@@ -1,6 +1,6 @@
 """The feature cache of one data set. Its shards are the partition that the latent store follows."""
 
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
 
@@ -12,8 +12,11 @@ from jsa_asr.store.shards import Ragged, ShardRef, decode_ids, verified, write_s
 
 MANIFEST = "manifest.json"
 FEATURES = "features"  # int8 [frames, width]: what the channel explains
-INPUTS = "inputs"  # what the proposal reads, where that is something else
-_OPEN_SHARDS = 16
+OUTPUT = "output"  # float16: what the backbone's own recogniser reads, if it has one
+WAVEFORM = "waveform"  # never stored: it is read from the audio, by the few who need it
+OPEN_SHARDS = 16
+
+type Audio = Callable[[str], np.ndarray]  # an utterance's waveform, by its id
 
 
 def write_features(folder: Path, utterances: Mapping[str, Mapping[str, np.ndarray]], source: str) -> ShardRef:
@@ -27,34 +30,37 @@ def write_features(folder: Path, utterances: Mapping[str, Mapping[str, np.ndarra
 class FeatureShard:
     """A shard's ids and lengths. Frames stay on disk until they are asked for."""
 
-    def __init__(self, path: Path, key: str) -> None:
-        self.path, self.key = path, key
+    def __init__(self, path: Path, key: str, audio: Audio | None) -> None:
+        self.path, self.key, self._audio = path, key, audio
         with safe_open(path, "np") as file:
             names = file.keys()
             self.ids = decode_ids(file.get_tensor("ids"))
-            self._offsets = {name: file.get_tensor(f"{name}.offsets") for name in (FEATURES, INPUTS) if name in names}
+            self._offsets = {name: file.get_tensor(f"{name}.offsets") for name in (FEATURES, OUTPUT) if name in names}
         self.frames: list[int] = np.diff(self._offsets[FEATURES]).tolist()
 
-    def read(self, row: int) -> dict[str, np.ndarray]:
+    def read(self, row: int, stream: str = FEATURES) -> np.ndarray:
+        if stream == WAVEFORM and self._audio:
+            return self._audio(self.ids[row])
+        offsets = self._offsets[stream]
         # Mapped anew each time, so that pages once read do not stay in this process's memory.
         with safe_open(self.path, "np") as file:
-            return {name: file.get_slice(name)[int(at[row]) : int(at[row + 1])] for name, at in self._offsets.items()}
+            return file.get_slice(stream)[int(offsets[row]) : int(offsets[row + 1])]
 
 
 class FeatureCache:
-    def __init__(self, folder: Path, keys: Container[str] | None = None) -> None:
+    def __init__(self, folder: Path, keys: Container[str] | None = None, audio: Audio | None = None) -> None:
         """With `keys`, only those shards."""
-        self.folder = folder
+        self.folder, self.audio = folder, audio
         self.shards = [shard for shard in Manifest.read(folder / MANIFEST).shards if keys is None or shard.key in keys]
         self.utterances = sum(shard.utterances for shard in self.shards)
         self.frames = sum(shard.size for shard in self.shards)
         self._verified: dict[ShardRef, Path] = {}
-        self.open = lru_cache(_OPEN_SHARDS)(self._open)
+        self.open = lru_cache(OPEN_SHARDS)(self._open)
 
     def _open(self, shard: ShardRef) -> FeatureShard:
         if shard not in self._verified:
             self._verified[shard] = verified(self.folder, shard)
-        return FeatureShard(self._verified[shard], shard.key)
+        return FeatureShard(self._verified[shard], shard.key, self.audio)
 
     def __iter__(self) -> Iterator[FeatureShard]:
         return map(self.open, self.shards)

@@ -7,7 +7,7 @@ from typing import Any
 from safetensors import SafetensorError, safe_open
 
 from jsa_asr.errors import UserError
-from jsa_asr.formats import FORMAT, check_format
+from jsa_asr.formats import FORMAT, Migration, current
 
 
 def header(record: dict[str, Any]) -> dict[str, str]:
@@ -15,12 +15,10 @@ def header(record: dict[str, Any]) -> dict[str, str]:
     return {"jsa_asr": json.dumps({"format": FORMAT, **record})}
 
 
-def read_header(path: Path) -> dict[str, Any]:
+def read_header(path: Path, migrate: Migration | None = None) -> dict[str, Any]:
     try:
         with safe_open(path, "np") as file:
             record = json.loads((file.metadata() or {}).get("jsa_asr", "{}"))
     except (SafetensorError, ValueError) as error:
         raise UserError(f"{path}: is damaged ({error}); restore it from a backup") from error
-    check_format(record, path)
-    del record["format"]
-    return record
+    return current(record, path, migrate)

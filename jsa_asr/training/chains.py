@@ -1,14 +1,13 @@
 """The chains of the shards being visited, between the latent store and the kernels."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import fields
 
 import numpy as np
 
 from jsa_asr import ranks
 from jsa_asr.data.batching import Entry
-from jsa_asr.jsa import Chain
-from jsa_asr.models.proposals.base import Proposal
+from jsa_asr.jsa import Chain, State
 from jsa_asr.store.latents import LatentShard, LatentStore
 
 _NUMBERS = [field.name for field in fields(Chain) if field.name != "state"]
@@ -30,10 +29,10 @@ def from_shard(shard: LatentShard) -> list[Chain]:
     ]
 
 
-def shard_texts(proposal: Proposal, shard: LatentShard) -> dict[str, str]:
+def shard_texts(text: Callable[[State], str], shard: LatentShard) -> dict[str, str]:
     """Of the chains that have started."""
     chains = zip(shard.ids, from_shard(shard), strict=True)
-    return {id: proposal.text(chain.state) for id, chain in chains if chain.state is not None}
+    return {id: text(chain.state) for id, chain in chains if chain.state is not None}
 
 
 class ChainWindow:

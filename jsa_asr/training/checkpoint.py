@@ -1,6 +1,7 @@
 """Checkpoints. One file holds the weights, the optimiser and the position, and names one generation of latents."""
 
 import time
+from functools import partial
 from pathlib import Path
 
 import xxhash
@@ -8,31 +9,32 @@ from torch import Tensor
 
 from jsa_asr import files, ranks
 from jsa_asr.data.batching import Position
+from jsa_asr.decoding.config import Tuning
+from jsa_asr.experts.parameters import prefixed, read_tensors, restore, section, snapshot, write_tensors
+from jsa_asr.experts.system import System
 from jsa_asr.formats import write_record
 from jsa_asr.layout import TrainingFolder
-from jsa_asr.models.bundle import Models
-from jsa_asr.models.weights import prefixed, read_tensors, restore, section, snapshot, write_tensors
+from jsa_asr.migration import migrated_progress
 from jsa_asr.store.features import FeatureCache
 from jsa_asr.store.latents import LatentStore
 from jsa_asr.training import journal
 from jsa_asr.training.chains import ChainWindow, shard_texts
-from jsa_asr.training.config import Weights
 from jsa_asr.training.learner import Learner
 from jsa_asr.training.progress import Best, EpochSums, Progress
 
 
 class Checkpointer:
     def __init__(
-        self, folder: TrainingFolder, models: Models, learner: Learner, start: Weights, every_seconds: float
+        self, folder: TrainingFolder, system: System, learner: Learner, start: Tuning, every_seconds: float
     ) -> None:
         """Resume from the folder's checkpoint if it has one."""
-        self.folder, self.models, self.learner, self.every_seconds = folder, models, learner, every_seconds
+        self.folder, self.system, self.learner, self.every_seconds = folder, system, learner, every_seconds
         self.window: ChainWindow | None = None
         self._parts = learner.objective.parts
         self.progress = Progress(weights=start)
         self._best: dict[str, Tensor] = {}
         if folder.checkpoint.exists():
-            tensors, record = read_tensors(folder.checkpoint)
+            tensors, record = read_tensors(folder.checkpoint, partial(migrated_progress, searcher=system.leader))
             self.progress = Progress.model_validate(record)
             restore(self._parts, section("model", tensors), folder.checkpoint)
             learner.load_state_dict(section("learner", tensors))
@@ -51,7 +53,7 @@ class Checkpointer:
 
     def open_chains(self) -> ChainWindow:
         """The latents that belong to these weights."""
-        store = LatentStore(self.folder.latents, self.progress.manifest, self.models.proposal.fingerprint)
+        store = LatentStore(self.folder.latents, self.progress.manifest, self.system.tokenizer.fingerprint)
         self.window = ChainWindow(store)
         return self.window
 
@@ -98,7 +100,7 @@ class Checkpointer:
                 self._best = snapshot(self._parts)
         # With no dev set to choose an earlier epoch, a run that collapsed leaves the starting model as it was.
         collapsed = best is None and state.stopped is not None
-        self.models.save(self.folder.model, {} if collapsed else self._best)
+        self.system.save(self.folder.model, {} if collapsed else self._best)
         write_record(self.folder.weights, (best or state).weights.model_dump())
         journal.write_logs(self.folder.path, state.log)
         best_epoch = best.epoch if best else 0 if collapsed else state.position.epoch
@@ -110,5 +112,5 @@ class Checkpointer:
     def _write_latent_text(self, store: LatentStore, path: Path) -> None:
         with files.replacing(path) as scratch, scratch.open("w", encoding="utf-8") as file:
             for shard in store:
-                texts = shard_texts(self.models.proposal, shard)
+                texts = shard_texts(self.system.tokenizer.decode, shard)
                 file.writelines(f"{id} {text}".rstrip() + "\n" for id, text in texts.items())

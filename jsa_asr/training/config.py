@@ -4,12 +4,11 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from jsa_asr.search.config import SearchWeights
+from jsa_asr.decoding.config import SearchConfig
 from jsa_asr.settings import Settings
 
 
 class StepConfig(Settings):
-    optimiser: Literal["adamw", "sgd"] = Field("adamw", description="sgd is plain stochastic approximation.")
     step_sizes: Literal["cosine", "robbins_monro"] = Field("cosine", description="How steps shrink after the warm-up.")
     learning_rate: PositiveFloat = Field(3e-3, description="At its peak.")
     warm_up: float = Field(0.05, ge=0, lt=1, description="Share of the run over which steps grow.")
@@ -26,7 +25,7 @@ class PriorTraining(StepConfig):
     batch_tokens: PositiveInt = Field(2048, description="Text in a batch.")
 
 
-class LoopConfig(StepConfig):
+class LoopConfig(StepConfig, SearchConfig):
     epochs: NonNegativeInt = Field(6, description="Passes over the speech.")
     min_steps: NonNegativeInt = Field(600, description="On little speech, epochs are added to reach this many updates.")
     batch_seconds: PositiveFloat = Field(60, description="Audio in a batch, over all ranks, padding included.")
@@ -36,33 +35,35 @@ class LoopConfig(StepConfig):
         40, description="The most times that dev is decoded, evenly spread over the epochs."
     )
     window: PositiveInt = Field(8, description="Shards whose utterances are shuffled together.")
-    beam: PositiveInt = Field(64, description="Of searches during training.")
-    nbest: PositiveInt = Field(24, description="Length of their n-best lists.")
-    piece_frames: NonNegativeInt = Field(150, description="CTC searches pieces of about this length; 0 for whole.")
-    searches: PositiveInt = Field(3, description="Searches of dev at each validation, to retune the search's weights.")
 
 
 class TargetConfig(Settings):
-    """log π(h) = λ log p(h) + κ log p(x|h) + γ|h| + α log r(h|x). A weight that is null is fitted on dev."""
+    """Weights to hold in the chains' target; the others are fitted on dev. The first four, if all given, are all."""
 
-    prior: NonNegativeFloat | None = Field(None, description="λ")
-    channel: NonNegativeFloat | None = Field(None, description="κ")
-    length: float | None = Field(None, description="γ")
-    anchor: NonNegativeFloat | None = Field(None, description="α; r is the proposal as stage 2 left it.")
+    prior: NonNegativeFloat | None = Field(None, description="Of log p(h).")
+    channel: NonNegativeFloat | None = Field(None, description="Of log p(x|h).")
+    length: float | None = Field(None, description="Of the number of tokens.")
+    anchor: NonNegativeFloat | None = Field(None, description="Of the proposal as stage 2 left it.")
+    backbone: NonNegativeFloat | None = Field(None, description="Of the backbone's own recogniser.")
+
+    @property
+    def is_whole(self) -> bool:
+        return None not in (self.prior, self.channel, self.length, self.anchor)
+
+    def held(self, searcher: str, has_backbone: bool) -> dict[str, float]:
+        """By the names of the experts. The anchor is the head that searches."""
+        given = {name: weight for name, weight in self if weight is not None and (has_backbone or name != "backbone")}
+        return {searcher if name == "anchor" else name: weight for name, weight in given.items()}
 
 
 class MethodConfig(LoopConfig):
     kernel: Literal["head_tail", "mis", "head_state", "hard_em", "top", "greedy"] = Field(
         "head_tail", description="head_tail and mis are exact; top and greedy are pseudo-labelling."
     )
-    head: PositiveInt = Field(6, description="Ways of joining the pieces in the head. Without pieces it has `nbest`.")
-    head_by: Literal["proposal", "anchor"] = Field(
-        "proposal", description="Which one searches. The anchor is the proposal as stage 2 left it, with its weights."
-    )
+    head: PositiveInt = Field(6, description="Candidates in the head from the proposal, and as many stored ones.")
     tail: PositiveInt = Field(2, description="Draws from the proposal in each head_tail step.")
     steps: PositiveInt = Field(1, description="Of the kernel, in each visit.")
     span_steps: NonNegativeInt = Field(0, description="Phrase swaps tried after them.")
-    samples: PositiveInt = Field(1, description="Latents on which each utterance's gradient is taken.")
     keep_chains: bool = Field(True, description="If false, each visit starts its chain anew.")
     learn: list[Literal["proposal", "channel"]] = Field(
         ["proposal", "channel"], min_length=1, description="[channel] is SAEM."
@@ -72,7 +73,6 @@ class MethodConfig(LoopConfig):
     finishing_steps: NonNegativeInt = Field(60, description="On transcribed speech alone, after the last epoch.")
     lm_scale: PositiveFloat = Field(0.85, description="The head's search has dev's best weights times this.")
     sharpness: PositiveFloat = Field(5, description="The chains' target is π to this power.")
-    refit_target: bool = Field(False, description="Fit the target's null weights again at each validation.")
     max_degenerate: float = Field(0.5, gt=0, le=1, description="Stop if a larger share of latents is empty or loops.")
 
 
@@ -80,7 +80,17 @@ class PretrainConfig(Settings):
     proposal: LoopConfig = LoopConfig(epochs=10, min_steps=1000, batch_seconds=40, validations=5, regularisation=1.15)
     prior: PriorTraining = PriorTraining()
     channel: LoopConfig = LoopConfig(epochs=3, min_steps=250, batch_seconds=40, validations=1, learning_rate=4e-3)
-    bootstrap_minutes: PositiveInt = Field(30, description="With no transcripts: audio decoded to teach the channel.")
+
+
+class FinetuneConfig(LoopConfig):
+    enabled: bool = Field(False, description="Whether stage 3 ends by fine-tuning Whisper itself.")
+    learning_rate: PositiveFloat = Field(5e-5, description="At its peak, for a width of 512; less for a wider model.")
+    warm_up: float = Field(0.1, ge=0, lt=1, description="Share of the run over which steps grow.")
+    epochs: NonNegativeInt = Field(3, description="Passes over the unlabelled speech.")
+    min_steps: NonNegativeInt = Field(100, description="On little speech, epochs are added to reach this many updates.")
+    batch_seconds: PositiveFloat = Field(40, description="Audio in a batch, over all ranks, padding included.")
+    validations: PositiveInt = Field(3, description="The most times that dev is decoded.")
+    labelled_seconds: NonNegativeFloat = Field(10, description="Transcribed audio added to each batch.")
 
 
 class RunConfig(Settings):
@@ -96,11 +106,3 @@ class RunConfig(Settings):
     checkpoint_seconds: NonNegativeFloat = Field(600, description="The longest time between checkpoints.")
     shard_utterances: PositiveInt = Field(1024, description="The most in a new shard.")
     shard_minutes: PositiveFloat = Field(30, description="The most audio in a new shard.")
-
-
-class Weights(Settings):
-    """What validation tunes, and each stage hands to the next."""
-
-    search: SearchWeights
-    target: dict[str, float]
-    guided: SearchWeights | None = None  # of the search that the channel guides, where that does better

@@ -6,8 +6,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+lazy from tensorboard.summary import Writer
+
 from jsa_asr import files
 from jsa_asr.console import say
+from jsa_asr.decoding.config import Tuning
 
 _SHOWN = {
     "dev_wer": "dev WER {:.1f}",
@@ -19,6 +22,10 @@ _SHOWN = {
 }
 
 
+def weights_in_use(tuning: Tuning) -> dict[str, float]:
+    return {f"{use}_{name}": weight for use, weights in tuning for name, weight in weights.items()}
+
+
 def announce(name: str, row: Mapping[str, Any], last_epoch: int) -> None:
     figures = [shown.format(row[key]) for key, shown in _SHOWN.items() if row.get(key) is not None]
     say(f"{name} epoch {row['epoch']}/{last_epoch}: {', '.join(figures)}")
@@ -26,8 +33,6 @@ def announce(name: str, row: Mapping[str, Any], last_epoch: int) -> None:
 
 def write_logs(folder: Path, rows: Sequence[Mapping[str, Any]]) -> None:
     """Written whole from the checkpoint's rows, so that a resumed run logs no epoch twice."""
-    from tensorboard.summary import Writer
-
     files.write_text(folder / "log.jsonl", "".join(json.dumps(row) + "\n" for row in rows))
     shutil.rmtree(folder / "tensorboard", ignore_errors=True)
     writer = Writer(str(folder / "tensorboard"))

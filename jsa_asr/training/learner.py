@@ -1,7 +1,6 @@
 """Gradient steps: the optimiser, its step sizes, iterate averaging, and the sum of gradients over ranks."""
 
 import math
-import random
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any
@@ -11,9 +10,9 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from jsa_asr import ranks
+from jsa_asr.device import Device
+from jsa_asr.experts.parameters import learned, prefixed, section
 from jsa_asr.jsa import IterateAverage, robbins_monro
-from jsa_asr.models.device import Device
-from jsa_asr.models.weights import learned, prefixed, section
 from jsa_asr.training.config import StepConfig
 
 _MAX_GRADIENT_NORM = 5.0
@@ -46,25 +45,21 @@ class Learner:
             for matrices in (True, False)
             if (chosen := [parameter for parameter in parameters if (parameter.ndim > 1) == matrices])
         ]
-        adamw = config.optimiser == "adamw"
-        self.optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True) if adamw else torch.optim.SGD(groups)
+        self.optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
         self.average = IterateAverage(learned(objective).values(), config.averaging)
         self._parallel = DistributedDataParallel(objective, find_unused_parameters=True) if ranks.count() > 1 else None
 
-    def backward(self, work: Sequence[Any], count: int, key: str) -> dict[str, float]:
+    def backward(self, work: Sequence[Any], count: int) -> dict[str, float]:
         """Set the gradient of the losses of all ranks' `work` over the global `count`. Returns this rank's sums."""
-        torch.manual_seed(random.Random(f"{key} {ranks.rank()}").getrandbits(63))  # for pretrained models' dropout
         self.optimiser.zero_grad()
-        self.objective.train()
-        pieces, sums = list(work) or [None], []
-        for number, piece in enumerate(pieces, 1):
-            with self._parallel.no_sync() if self._parallel and number < len(pieces) else nullcontext():
+        shares, sums = list(work) or [None], []
+        for number, share in enumerate(shares, 1):
+            with self._parallel.no_sync() if self._parallel and number < len(shares) else nullcontext():
                 with self.device.autocast():
-                    losses = (self._parallel or self.objective)(piece)
+                    losses = (self._parallel or self.objective)(share)
                 # DistributedDataParallel averages over ranks.
                 (losses.sum() * (ranks.count() / max(count, 1))).backward()
             sums.append(losses.detach())
-        self.objective.eval()
         return dict(zip(self.objective.parts, torch.stack(sums).sum(0).tolist(), strict=True))
 
     def update(self, step: int, progress: float) -> None:

@@ -2,67 +2,61 @@
 
 import random
 from collections.abc import Sequence
-from functools import cached_property
-from typing import Any
+from itertools import islice
 
+import torch
 from torch import Tensor
 
-from jsa_asr.evaluation.candidates import Candidates, Pieces
-from jsa_asr.evaluation.tuning import scaled
+from jsa_asr.decoding.candidates import proposal_lists
+from jsa_asr.decoding.config import Tuning
+from jsa_asr.decoding.panel import Panel
+from jsa_asr.decoding.rank import total, united
+from jsa_asr.decoding.tuning import scaled
+from jsa_asr.experts.base import Candidates
 from jsa_asr.jsa import State
-from jsa_asr.models.batch import Batch
-from jsa_asr.models.bundle import Models, weighted_sum
-from jsa_asr.models.proposals.base import Proposal
-from jsa_asr.training.config import MethodConfig, Weights
+from jsa_asr.training.config import MethodConfig
 
 
 class SpeechPosterior:
-    def __init__(
-        self, models: Models, anchor: Proposal | None, batch: Batch, weights: Weights, config: MethodConfig
-    ) -> None:
-        """`anchor` is r, the frozen proposal."""
-        self.models, self.batch, self.config = models, batch, config
-        self.anchor = anchor
-        self.target = {name: weight * config.sharpness for name, weight in weights.target.items()}
-        guided = config.kernel != "top" and weights.guided  # pseudo-labelling has no channel
-        self.search_weights = scaled(guided or weights.search, config.lm_scale)
+    """The kernels' target has a guess for each score that a costly expert has not stored; `log_correction` mends it."""
 
-    @cached_property
-    def encoded(self) -> Any:
-        return self.models.proposal.encode(self.batch)
+    def __init__(self, learning: Panel, judges: Panel, tuning: Tuning, config: MethodConfig) -> None:
+        """`learning` has the proposal q. `judges` give the target, with the frozen anchor in its place."""
+        self.learning, self.judges, self.config, self.tokenizer = learning, judges, config, judges.system.tokenizer
+        self.target = {name: weight * config.sharpness for name, weight in tuning.target.items()}
+        self.search = scaled(tuning.search, config.lm_scale)
+        self._tail = learning.system.config.proposal.tail
 
-    @cached_property
-    def _anchored(self) -> Any:
-        return self.anchor and self.anchor.encode(self.batch)
+    def _totals(self, rows: Sequence[int], states: Sequence[State], names: Sequence[str], guess: bool) -> Tensor:
+        """`rows` are in order."""
+        lists: list[list[str]] = [[] for _ in self.judges.batch.ids]
+        for row, state in zip(rows, states, strict=True):
+            lists[row].append(self.tokenizer.decode(state))
+        weights = {name: self.target[name] for name in names}
+        return torch.from_numpy(total(self.judges.scores(lists, names, guess), weights))
 
     def log_target(self, rows: Sequence[int], states: Sequence[State]) -> Tensor:
-        terms = self.models.generative_terms(self.batch, rows, states)
-        if self.anchor and self.target["anchor"]:
-            terms["anchor"] = self.anchor.score(self._anchored, rows, states)
-        return weighted_sum(terms, {name: self.target[name] for name in terms})
+        """Of the token sequences that spell one text, only the tokenizer's own has any weight."""
+        invalid = torch.tensor([not self.tokenizer.is_canonical(state) for state in states])
+        return self._totals(rows, states, list(self.target), guess=True).masked_fill(invalid, -torch.inf)
+
+    def log_correction(self, rows: Sequence[int], states: Sequence[State]) -> Tensor:
+        costly = self.judges.costly(self.target)
+        return self._totals(rows, states, costly, guess=False) - self._totals(rows, states, costly, guess=True)
 
     def log_proposal(self, rows: Sequence[int], states: Sequence[State]) -> Tensor:
-        return self.models.proposal.score(self.encoded, rows, states)
+        return self.learning.expert(self._tail).score(Candidates.of_states(rows, states, self.tokenizer))
 
     def draw(self, count: int, rngs: Sequence[random.Random]) -> list[list[State]]:
-        return self.models.proposal.draw(self.encoded, count, rngs)
+        return self.learning.proposer(self._tail).draw(count, rngs)
 
     def head(self) -> list[list[State]]:
         """It depends on the speech and the models, never on the chain, so the kernels stay exact."""
-        config, target = self.config, self.target
-        if self.anchor and config.head_by == "anchor":
-            searcher, encoded = self.anchor, self._anchored
-        else:
-            searcher, encoded = self.models.proposal, self.encoded
+        config, learning = self.config, self.learning
         if config.kernel == "greedy":
-            return [[state] for state in searcher.greedy(encoded)]
-        nbest, piece_frames = (1, 0) if config.kernel == "top" else (config.nbest, config.piece_frames)
-        found = Candidates.search(
-            self.models, self.batch, encoded, self.search_weights, config.beam, nbest, piece_frames, searcher
-        )
-        if not isinstance(found, Pieces):
-            return found.top({}, {}, config.nbest)
-        # Join the pieces by a cheap likeness of π: the n-gram stands for the prior, and q for the anchor.
-        likeness = {"ngram": target["prior"], "channel": target["channel"], "length": target["length"]}
-        likeness["acoustic"] = target["anchor"]
-        return found.top(found.terms(self.models, likeness), likeness, config.head)
+            return [[self.tokenizer.encode(text)] for text in learning.proposer(learning.system.leader).greedy()]
+        lists = proposal_lists(learning, self.search, self.target, config, config.head)
+        if stored := self.judges.stored:
+            lists = united(lists, (islice(own, config.head) for own in stored))
+        heads = (map(self.tokenizer.encode, own) for own in self.judges.ranked(lists, self.target, guess=True))
+        return [list(filter(self.tokenizer.is_canonical, own)) for own in heads]

@@ -9,10 +9,10 @@ from torch import Tensor, nn
 from jsa_asr import ranks
 from jsa_asr.console import progress
 from jsa_asr.constants import BOUNDARY
+from jsa_asr.device import Device
+from jsa_asr.experts.batch import pad_tokens
+from jsa_asr.experts.prior import Prior
 from jsa_asr.jsa import State
-from jsa_asr.models.batch import pad_tokens
-from jsa_asr.models.device import Device
-from jsa_asr.models.prior import Prior
 from jsa_asr.training.config import PriorTraining
 from jsa_asr.training.learner import Learner, Objective
 
@@ -39,6 +39,6 @@ def train_prior(prior: Prior, text: np.ndarray, config: PriorTraining, seed: int
             sentences.append(tuple(text[starts[chosen] : ends[chosen]][:_LONGEST].tolist()))
             tokens += len(sentences[-1]) + 1
         mine = ranks.share(sentences)
-        learner.backward([mine] if mine else [], tokens, f"{seed} {step}")
+        learner.backward([mine] if mine else [], tokens)
         learner.update(step, (step + 1) / steps)
     learner.average.swap()

@@ -6,8 +6,8 @@ from typing import Any
 from pydantic import BaseModel
 
 from jsa_asr.data.batching import Position
+from jsa_asr.decoding.config import Tuning
 from jsa_asr.jsa import Tally
-from jsa_asr.training.config import Weights
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class EpochSums:
     proposal_loss: float = 0.0
     channel_loss: float = 0.0
 
-    def __add__(self, other: "EpochSums") -> "EpochSums":
+    def __add__(self, other: EpochSums) -> EpochSums:
         return EpochSums(**{name: value + getattr(other, name) for name, value in vars(self).items()})
 
     def summary(self) -> dict[str, Any]:
@@ -37,11 +37,11 @@ class EpochSums:
 class Best(BaseModel):
     epoch: int
     cost: float
-    weights: Weights
+    weights: Tuning
 
 
 class Progress(BaseModel):
-    weights: Weights
+    weights: Tuning
     position: Position = Position()
     labelled_position: Position = Position()
     step: int = 0

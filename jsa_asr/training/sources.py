@@ -2,8 +2,8 @@
 
 import random
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Self
 
 import torch
@@ -11,17 +11,24 @@ import torch
 from jsa_asr import ranks
 from jsa_asr.console import say
 from jsa_asr.data.batching import Entry, entries
+from jsa_asr.data.tokenizer import Tokenizer
+from jsa_asr.decoding.config import Tuning
+from jsa_asr.decoding.panel import Panel
+from jsa_asr.device import Device
 from jsa_asr.errors import UserError
-from jsa_asr.jsa import Chain, HardEm, HeadState, HeadTail, Kernel, Mis, Span, State, Top, visit
-from jsa_asr.models.batch import Batch
-from jsa_asr.models.bundle import Models
-from jsa_asr.models.device import Device
-from jsa_asr.models.proposals.base import Proposal
+from jsa_asr.experts.batch import Batch
+from jsa_asr.experts.proposal import Proposal
+from jsa_asr.experts.system import System
+from jsa_asr.jsa import Chain, Delayed, HardEm, HeadState, HeadTail, Kernel, Mis, Span, State, Top, visit
 from jsa_asr.store.features import FeatureCache
+from jsa_asr.store.nbest import NbestStore
 from jsa_asr.training.chains import ChainWindow
-from jsa_asr.training.config import MethodConfig, Weights
+from jsa_asr.training.config import MethodConfig
 from jsa_asr.training.posterior import SpeechPosterior
 from jsa_asr.training.progress import EpochSums
+
+type Source = Transcribed | Untranscribed
+type Latents = tuple[Sequence[State | None], EpochSums]  # of this rank's batch
 
 _LOOP = re.compile(r"(.{2,30}?)\1{4}")  # the same characters five times running
 
@@ -30,28 +37,36 @@ _LOOP = re.compile(r"(.{2,30}?)\1{4}")  # the same characters five times running
 class Transcribed:
     cache: FeatureCache
     texts: Mapping[str, str]
-    without: frozenset[str] = field(default_factory=frozenset)  # utterances that cannot be trained on
+    tokenizer: Tokenizer
+    without: frozenset[str] = frozenset()  # utterances that cannot be trained on
 
     @classmethod
-    def checked(cls, cache: FeatureCache, texts: Mapping[str, str], proposal: Proposal) -> Self:
+    def checked(
+        cls, cache: FeatureCache, texts: Mapping[str, str], tokenizer: Tokenizer, fits: Callable[[State, int], bool]
+    ) -> Self:
         """Find, before the first step, the transcripts that their audio cannot carry."""
-        untranscribed, unfit = [], []
-        for shard in cache:
-            for entry in entries([shard]):
-                if entry.id not in texts:
-                    untranscribed.append(entry.id)
-                elif not proposal.fits(proposal.tokens(texts[entry.id]), entry.frames):
-                    unfit.append(entry.id)
-                    say(f"Left out {entry.id}: its transcript has more tokens than its audio or the model can carry.")
-        if len(untranscribed) + len(unfit) == cache.utterances:
+        without = []
+        for entry in (entry for shard in cache for entry in entries([shard])):
+            if entry.id not in texts:
+                without.append(entry.id)
+            elif not fits(tokenizer.encode(texts[entry.id]), entry.frames):
+                without.append(entry.id)
+                say(f"Left out {entry.id}: its transcript has more tokens than its audio or the model can carry.")
+        if len(without) == cache.utterances:
             raise UserError(f"{cache.folder}: no utterance has a transcript that fits its audio; check that they match")
-        return cls(cache, texts, frozenset(untranscribed + unfit))
+        return cls(cache, texts, tokenizer, frozenset(without))
 
-    def latents(self, ids: Sequence[str], proposal: Proposal) -> list[list[State]]:
-        return [[proposal.tokens(self.texts[id])] for id in ids]
+    def transcripts(self, batch: Batch) -> list[State]:
+        return [self.tokenizer.encode(self.texts[id]) for id in batch.ids]
+
+    def latents(self, everyone: Sequence[Entry], batch: Batch | None, tuning: Tuning, key: str) -> Latents:
+        return self.transcripts(batch) if batch else [], EpochSums()
+
+    def failure(self, sums: EpochSums) -> str | None:
+        return None
 
 
-def kernels(config: MethodConfig, separator: int | None) -> list[Kernel]:
+def kernels(config: MethodConfig, posterior: SpeechPosterior) -> list[Kernel]:
     named: dict[str, Kernel] = {
         "head_tail": HeadTail(config.tail, config.steps),
         "mis": Mis(config.steps),
@@ -60,42 +75,47 @@ def kernels(config: MethodConfig, separator: int | None) -> list[Kernel]:
         "top": Top(),
         "greedy": Top(),
     }
-    return [named[config.kernel], *([Span(config.span_steps, separator)] if config.span_steps else [])]
+    spans = [Span(config.span_steps, posterior.tokenizer.separator)] if config.span_steps else []
+    chosen = [named[config.kernel], *spans]
+    if config.kernel != "greedy" and posterior.judges.costly(posterior.target):
+        return [Delayed(kernel, posterior.log_correction) for kernel in chosen]
+    return chosen
 
 
 @dataclass(frozen=True)
 class Untranscribed:
     cache: FeatureCache
     window: ChainWindow
+    store: NbestStore  # the lists that stage 2's experts made, if the backbone is among them
+    system: System
+    anchor: Proposal | None  # takes the proposal's place in the target
     config: MethodConfig
-    anchor: Proposal | None
-    anchor_weights: Weights  # as stage 2 tuned them
-    without: frozenset[str] = field(default_factory=frozenset)
+    device: Device
+    without: frozenset[str] = frozenset()
 
-    def latents(
-        self,
-        everyone: Sequence[Entry],
-        batch: Batch | None,
-        models: Models,
-        weights: Weights,
-        rngs: Sequence[random.Random],
-        device: Device,
-    ) -> tuple[list[list[State]], EpochSums]:
+    def latents(self, everyone: Sequence[Entry], batch: Batch | None, tuning: Tuning, key: str) -> Latents:
         """Read the chains of this rank's `batch`, rescore and move them, and write all ranks' back."""
-        chains, samples, sums = [], [], EpochSums()
-        if self.config.head_by == "anchor":
-            weights = self.anchor_weights.model_copy(update={"target": weights.target})
+        mine, chains, sums = ranks.share(everyone), [], EpochSums()
         if batch is not None:
-            chains = self.window.read(ranks.share(everyone)) if self.config.keep_chains else [Chain()] * len(batch)
-            with torch.no_grad(), device.autocast():
-                posterior = SpeechPosterior(models, self.anchor, batch, weights, self.config)
-                moved = visit(
-                    posterior, chains, kernels(self.config, models.proposal.separator), rngs, self.config.samples
-                )
-            chains, samples = moved.chains, moved.samples
-            texts = [models.proposal.text(chain.state) for chain in chains if chain.state is not None]
-            sums = EpochSums(
-                moved.tally, empty=texts.count(""), looping=sum(bool(_LOOP.search(text)) for text in texts)
-            )
+            chains = self.window.read(mine) if self.config.keep_chains else [Chain()] * len(batch)
+            rngs = [random.Random(f"{key} {id}") for id in batch.ids]
+            judges = Panel(self.system, batch, self.store.read(mine), self.anchor)
+            learning = Panel(self.system, batch) if self.anchor else judges
+            with torch.no_grad(), self.device.autocast():
+                posterior = SpeechPosterior(learning, judges, tuning, self.config)
+                moved = visit(posterior, chains, kernels(self.config, posterior), rngs)
+            chains = moved.chains
+            texts = [self.system.tokenizer.decode(chain.state) for chain in chains if chain.state is not None]
+            sums = EpochSums(moved.tally, texts.count(""), looping=sum(bool(_LOOP.search(text)) for text in texts))
         self.window.write(everyone, ranks.gather_shares(chains))
-        return samples, sums
+        return [chain.state for chain in chains], sums
+
+    def failure(self, sums: EpochSums) -> str | None:
+        """Why training should stop after an epoch with these sums, if it should."""
+        tally = sums.tally
+        if sums.empty + sums.looping + tally.skipped <= self.config.max_degenerate * tally.visits:
+            return None
+        return (
+            f"of {tally.visits} latents, {sums.empty} were empty, {sums.looping} looped "
+            f"and {tally.skipped} were impossible"
+        )

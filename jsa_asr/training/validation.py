@@ -1,51 +1,54 @@
-"""What is measured and fitted on dev between epochs."""
+"""What is measured and tuned on dev between epochs."""
 
-from collections.abc import Mapping, Sequence
-from functools import partial
+from collections.abc import Callable
+from dataclasses import dataclass
 
-import torch
+from jsa_asr.decoding.candidates import proposal_lists, searched
+from jsa_asr.decoding.config import SearchConfig, Tuning
+from jsa_asr.decoding.dev import DevSet
+from jsa_asr.decoding.fitting import Errors, best_of
+from jsa_asr.decoding.panel import Panel
+from jsa_asr.decoding.rank import Lists
+from jsa_asr.decoding.tuning import fit, tune_search
+from jsa_asr.experts.system import BACKBONE, System
+from jsa_asr.training.progress import Progress
 
-from jsa_asr.evaluation.candidates import Candidates
-from jsa_asr.evaluation.log_linear import ScoredList, fit_weights
-from jsa_asr.evaluation.tuning import DevSet, Outcome
-from jsa_asr.models.bundle import Models
-from jsa_asr.models.proposals.base import Proposal
-from jsa_asr.training.config import LoopConfig, TargetConfig
-
-# For when dev is absent or says little: near what dev sets have chosen, but leaning more on the anchor.
-_CAUTIOUS = {"prior": 0.4, "channel": 0.006, "length": 0.5, "anchor": 0.25}
-_LEAST_ANCHOR = 0.15  # the search has already chosen a list by the anchor, so a fit on lists can underrate it
-
-
-def cautious_target(config: TargetConfig) -> dict[str, float]:
-    return {name: _CAUTIOUS[name] if weight is None else weight for name, weight in config}
+type Validation = Callable[[Progress], tuple[Tuning, Errors]]
 
 
-@torch.no_grad()
-def fit_target(
-    dev: DevSet, outcome: Outcome, models: Models, anchor: Proposal | None, target: TargetConfig, config: LoopConfig
-) -> dict[str, float]:
-    """The weights under which each dev n-best list's lowest-error candidate is likeliest."""
-    given = {name: weight for name, weight in target if anchor or name != "anchor"}
-    if None not in given.values():
-        return dict(target)
-    with dev.device.autocast():
-        found = [
-            Candidates.search(models, c.batch, c.encoded, c.weights, config.beam, config.nbest, config.piece_frames)
-            if models.proposal.frame_posteriors(c.encoded)
-            else c
-            for c in outcome.candidates
-        ]
-        terms = [candidates.terms(models, given, anchor) for candidates in found]
-    return {"anchor": 0.0} | fit_proportions(dev.scored_lists(models, found, terms), given)
+@dataclass(frozen=True)
+class Validator:
+    """Each method is a `Validation`."""
 
+    dev: DevSet
+    system: System
+    config: SearchConfig
 
-def fit_proportions(lists: Sequence[ScoredList], given: Mapping[str, float | None]) -> dict[str, float]:
-    """A weight given to the anchor alone sets the unit. Held in the fit, its overconfidence would skew the others."""
-    fit = partial(fit_weights, lists, expected=_CAUTIOUS, positive=("prior", "channel", "anchor"))
-    if (unit := given.get("anchor")) and list(given.values()).count(None) == len(given) - 1:
-        free = fit(dict.fromkeys(given))
-        if free["anchor"] < _LEAST_ANCHOR:
-            free = fit(dict.fromkeys(given) | {"anchor": _LEAST_ANCHOR})
-        return {name: weight / free["anchor"] * unit for name, weight in free.items()}
-    return fit(given)
+    def by_search(self, state: Progress) -> tuple[Tuning, Errors]:
+        """For stage 2's proposal, before there are other experts. The first validation has far to climb."""
+        searches = self.config.searches if state.best or state.weights.joint else 3 * self.config.searches - 2
+        search, errors = tune_search(
+            self.dev, self.system, state.weights.search, self.config, searches, first_move=3 * len(state.log)
+        )
+        return state.weights.model_copy(update={"search": search}), errors
+
+    def jointly(self, state: Progress, refit_target: bool = False) -> tuple[Tuning, Errors]:
+        """Mode `joint`. Where the backbone takes part, on the lists that it has already scored."""
+        tuning, _ = self.by_search(state)
+
+        def propose(panel: Panel) -> Lists:
+            if panel.stored:
+                return list(map(list, panel.stored))
+            return proposal_lists(panel, tuning.search, tuning.joint, self.config, self.config.nbest)
+
+        lists = self.dev.scored(self.dev.panels(self.system), propose, tuning.joint)
+        joint, target = fit(lists, tuning.joint), fit(lists, tuning.target) if refit_target else tuning.target
+        return Tuning(search=tuning.search, joint=joint, target=target), best_of(lists, joint)
+
+    def by_backbone(self, state: Progress) -> tuple[Tuning, Errors]:
+        """For fine-tuning: the backbone alone."""
+
+        def decode(panel: Panel) -> list[str]:
+            return [own[0] for own in searched(panel, BACKBONE, {}, beam=1, nbest=1)]
+
+        return state.weights, self.dev.errors(self.dev.panels(self.system), decode)

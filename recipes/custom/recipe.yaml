@@ -1,3 +1,2 @@
-include: frontends/whisper_small.yaml
 corpus:
   name: custom

@@ -16,7 +16,7 @@ model:
 pretrain:
   proposal: {min_steps: 300, batch_seconds: 6, learning_rate: 0.006, validations: 2, beam: 8, nbest: 4, searches: 3}
   prior: {steps: 40, batch_tokens: 512}
-  channel: {min_steps: 60, batch_seconds: 12, learning_rate: 0.01, beam: 8, nbest: 4, searches: 1}
+  channel: {min_steps: 60, batch_seconds: 12, learning_rate: 0.01, beam: 8, nbest: 4}
 jsa: {epochs: 4, min_steps: 0, finishing_steps: 10, batch_seconds: 10, labelled_seconds: 3, learning_rate: 0.006, beam: 8, nbest: 4, searches: 3}
 decode: {beam: 8, nbest: 4, searches: 8}
 run: {shard_utterances: 48}

@@ -1,5 +1,4 @@
-# Your own speech, with Whisper as the proposal. It wants a GPU: on a CPU, add
-# --config conf/proposals/whisper_decoder.yaml --model openai/whisper-base.
-include: [frontends/whisper_small.yaml, proposals/whisper_lora.yaml]
+# As `custom`, and then Whisper itself is fine-tuned.
 corpus:
   name: custom
+finetune: {enabled: true}

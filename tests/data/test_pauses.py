@@ -9,8 +9,8 @@ import torch
 from corpora import LoudnessDetector, sound
 
 from jsa_asr.data import pauses
-from jsa_asr.data.pauses import cut_at_pauses
-from jsa_asr.data.vad import VoiceDetector
+from jsa_asr.audio.pauses import cut_at_pauses
+from jsa_asr.audio.vad import VoiceDetector
 
 
 def vowels(seconds):

@@ -115,7 +115,7 @@ def test_dev_is_split_by_speaker_where_there_are_enough():
 
 
 def test_long_recordings_are_cut_and_never_truncated(tmp_path, stage, monkeypatch, capsys):
-    monkeypatch.setattr("jsa_asr.data.pauses.VoiceDetector", LoudnessDetector)
+    monkeypatch.setattr("jsa_asr.audio.pauses.VoiceDetector", LoudnessDetector)
     talk = np.concatenate([np.pad(sound(n, 10), (0, 32000)) for n in range(4)])
     audio(tmp_path / "l/talk.wav", samples=talk), write(tmp_path / "l/talk.txt", "a whole lecture")
     audio(tmp_path / "u/quiet.wav", samples=np.zeros(31 * 16000))

@@ -3,13 +3,13 @@ from itertools import product
 import numpy as np
 import torch
 
-from jsa_asr.evaluation.candidates import Pieces
-from jsa_asr.models.batch import Batch
+from jsa_asr.decoding.candidates import Pieces
+from jsa_asr.experts.batch import Batch
 from jsa_asr.search.config import NgramConfig, SearchWeights
 from jsa_asr.search.ctc import ctc_search
 from jsa_asr.search.hypothesis import Hypothesis
 from jsa_asr.search.kneser_ney import estimate
-from jsa_asr.search.pieces import cuts, piecewise_search
+from jsa_asr.search.segments import cuts, piecewise_search
 
 SPACE = 2
 LISTS = [[(3,), (4,), ()], [(5, 5), (6,)], [(7,), (8,), (9,)]]

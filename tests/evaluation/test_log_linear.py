@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from jsa_asr.evaluation.log_linear import ScoredList, fit_weights
+from jsa_asr.decoding.fitting import ScoredList, fit_weights
 
 TRUE = {"prior": 0.7, "channel": 0.03, "length": -0.5}
 

@@ -3,8 +3,8 @@ import pytest
 
 from jsa_asr.data.text import split_words
 from jsa_asr.data.tokenizer import Tokenizer, TokenizerConfig
-from jsa_asr.evaluation.confidence import Readings
-from jsa_asr.evaluation.word_times import spread, token_edges
+from jsa_asr.inference.confidence import Readings
+from jsa_asr.inference.word_times import spread, token_edges
 
 
 def test_scripts_without_spaces_are_split_into_letters_with_their_marks():

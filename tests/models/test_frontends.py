@@ -4,10 +4,10 @@ import tiny_models
 import torch
 
 from jsa_asr.errors import UserError
-from jsa_asr.models.config import FrontendConfig
-from jsa_asr.models.device import Device
-from jsa_asr.models.features import frontend_frames
-from jsa_asr.models.frontends import LogMel, build_frontend
+from jsa_asr.experts.config import FrontendConfig
+from jsa_asr.device import Device
+from jsa_asr.backbones.frontend import frontend_frames
+from jsa_asr.backbones.whisper import LogMel, build_frontend
 
 WAVEFORMS = [np.random.default_rng(n).uniform(-0.3, 0.3, n).astype(np.float32) for n in (16000, 800, 1, 6401)]
 

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 import torch
 
-from jsa_asr.models.batch import Batch, pad_tokens
-from jsa_asr.models.channel import Channel
-from jsa_asr.models.config import AugmentationConfig, ChannelConfig, PriorConfig
-from jsa_asr.models.noise import Noise
-from jsa_asr.models.prior import Prior
+from jsa_asr.experts.batch import Batch, pad_tokens
+from jsa_asr.experts.channel import Channel
+from jsa_asr.experts.config import AugmentationConfig, ChannelConfig, PriorConfig
+from jsa_asr.experts.layers.noise import Noise
+from jsa_asr.experts.prior import Prior
 from jsa_asr.search.config import NgramConfig
 from jsa_asr.search.kneser_ney import estimate
 

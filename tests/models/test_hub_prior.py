@@ -2,9 +2,9 @@ import pytest
 import tiny_models
 import torch
 
-from jsa_asr.models.config import HubPriorConfig
-from jsa_asr.models.hub_prior import HubPrior
-from jsa_asr.models.weights import learned
+from jsa_asr.experts.config import HubPriorConfig
+from jsa_asr.experts.hub_prior import HubPrior
+from jsa_asr.experts.parameters import learned
 
 SENTENCES = ["an ak", "ka na", "a", "ak an ka na an"]
 TOKENIZER, NGRAM = tiny_models.letters_and_ngram(SENTENCES)

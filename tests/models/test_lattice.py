@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from jsa_asr.models.batch import pad_tokens
-from jsa_asr.models.lattice import by_ctc_loss, log_sum_alignments
+from jsa_asr.experts.batch import pad_tokens
+from jsa_asr.experts.layers.lattice import by_ctc_loss, log_sum_alignments
 
 LABELS = [(), (1,), (2, 2), (1, 2, 1), (2, 2, 2), (1, 2, 1, 2, 1), (1,) * 6]
 FRAMES = torch.tensor([5, 3])

@@ -10,12 +10,12 @@ import tiny_models
 import torch
 
 from jsa_asr.constants import UNKNOWN
-from jsa_asr.models.batch import Batch
-from jsa_asr.models.bundle import build_proposal
-from jsa_asr.models.config import ModelConfig
-from jsa_asr.models.frontends import frame_count
-from jsa_asr.models.noise import Noise
-from jsa_asr.models.weights import learned
+from jsa_asr.experts.batch import Batch
+from jsa_asr.experts.system import build_proposal
+from jsa_asr.experts.config import ModelConfig
+from jsa_asr.backbones.whisper import frame_count
+from jsa_asr.experts.layers.noise import Noise
+from jsa_asr.experts.parameters import learned
 from jsa_asr.search.config import SearchWeights
 
 TOKENIZER, NGRAM = tiny_models.letters_and_ngram(["a n", "an a", "na"])

@@ -12,11 +12,11 @@ from tiny_models import VOCABULARY
 from jsa_asr.constants import UNKNOWN
 from jsa_asr.data.text import normalise
 from jsa_asr.errors import UserError
-from jsa_asr.models.batch import Batch
-from jsa_asr.models.frontends import frame_count
-from jsa_asr.models.noise import Noise
+from jsa_asr.experts.batch import Batch
+from jsa_asr.backbones.whisper import frame_count
+from jsa_asr.experts.layers.noise import Noise
 from jsa_asr.models.proposals.config import WhisperConfig
-from jsa_asr.models.proposals.whisper import WhisperProposal, _EndsWithTheSpeech, _without_truncated
+from jsa_asr.experts.whisper.recogniser import WhisperProposal, _EndsWithTheSpeech, _without_truncated
 from jsa_asr.models.proposals.whisper_speech import Speech
 from jsa_asr.search.config import SearchWeights
 from jsa_asr.search.stepwise import stepwise_search

@@ -14,8 +14,8 @@ import jsa_asr as package
 from jsa_asr.data import kaldi, pauses, pieces
 from jsa_asr.data.utterance import Utterance
 from jsa_asr.errors import UserError
-from jsa_asr.evaluation.confidence import matched
-from jsa_asr.evaluation.config import MODES
+from jsa_asr.inference.confidence import matched
+from jsa_asr.decoding.config import MODES
 
 
 @pytest.fixture(scope="module")

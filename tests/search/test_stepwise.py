@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from jsa_asr.models.batch import pad_tokens
-from jsa_asr.models.lattice import log_sum_alignments
+from jsa_asr.experts.batch import pad_tokens
+from jsa_asr.experts.layers.lattice import log_sum_alignments
 from jsa_asr.search.config import NgramConfig, SearchWeights
 from jsa_asr.search.guide import Guide
 from jsa_asr.search.kneser_ney import estimate

@@ -8,8 +8,8 @@ import torch
 from experiments import chains, copy_of, rerun
 
 from jsa_asr.evaluation import tuning
-from jsa_asr.evaluation.log_linear import ScoredList
-from jsa_asr.models.device import Device
+from jsa_asr.decoding.fitting import ScoredList
+from jsa_asr.device import Device
 from jsa_asr.search.config import SearchWeights
 from jsa_asr.training.config import MethodConfig, Weights
 from jsa_asr.training.posterior import SpeechPosterior

@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 import soundfile
 import xxhash
+lazy import datasets
+lazy import pyarrow
 
 from jsa_asr.console import progress, say
 from jsa_asr.data.importers.folder import is_audio
@@ -31,8 +33,6 @@ def read_hub(
     read_files: Callable[[Path, list[Path]], list[Utterance]],
 ) -> list[Utterance]:
     """`owner/name[:subset][@split]`. A dataset of loose audio files is downloaded and handed to `read_files`."""
-    import datasets
-
     parts = HUB_NAME.fullmatch(source)
     assert parts
     try:
@@ -59,9 +59,6 @@ def read_hub(
 def read_parquet(
     source: Path, paths: list[Path], work_dir: Path, role: str | None, problems: Problems
 ) -> list[Utterance]:
-    import datasets
-    import pyarrow
-
     by_split: dict[str, list[str]] = {}
     for path in paths:
         named = re.search(r"\b(train|validation|valid|dev|test)\b", str(path.relative_to(source)).replace("_", " "))
@@ -80,8 +77,6 @@ def read_parquet(
 
 
 def read_saved(source: Path, work_dir: Path, role: str | None, problems: Problems) -> list[Utterance]:
-    import datasets
-
     dataset = datasets.load_from_disk(str(source))
     if isinstance(dataset, Mapping):
         dataset = dataset[_choose_split(str(source), list(dataset), role, "give one split's folder")]
@@ -99,8 +94,6 @@ def _choose_split(source: str, splits: list[str], role: str | None, remedy: str)
 
 
 def _read(source: Path, dataset: Any, work_dir: Path, role: str | None, problems: Problems) -> list[Utterance]:
-    import datasets
-
     typed = [name for name, kind in dataset.features.items() if isinstance(kind, datasets.Audio)]
     column = typed[0] if typed else match_columns(dataset.features).get("audio")
     rows, stems = [], []

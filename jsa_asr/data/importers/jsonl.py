@@ -40,7 +40,7 @@ def _read_rows(path: Path, encoding: str, problems: Problems) -> list[Row]:
             raise UserError(f"{path}: one JSON document, not one object a line; convert it, as with `jq -c '.[]'`")
         try:
             row = json.loads(line)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             row = None
         if isinstance(row, dict):
             rows.append((number, row))

@@ -1,0 +1,1 @@
+"""The frozen pretrained encoders, and the features that are taken from them."""

@@ -1,0 +1,1 @@
+"""Choosing a transcript: candidates, their ranking, and the weights fitted on dev."""

@@ -1,0 +1,1 @@
+"""Whisper's own decoder as an expert."""

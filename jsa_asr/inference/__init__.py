@@ -1,0 +1,1 @@
+"""Transcribing with a trained system: text, word times and confidences."""

@@ -1,1 +1,0 @@
-"""Frontends, proposals, priors and the channel."""

@@ -1,1 +1,0 @@
-"""The recognisers that can serve as the proposal q(h|x)."""
