@@ -17,6 +17,7 @@ lazy import transformers
 lazy from transformers.models.whisper.modeling_whisper import WhisperEncoder
 lazy from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
 
+from jsa_asr.backbones.attention import attend
 from jsa_asr.backbones.base import MARGIN, SAMPLES_PER_FRAME, Backbone, Encoding, frame_count, standardised
 from jsa_asr.backbones.loading import load_model, load_pretrained
 from jsa_asr.backbones.log_mel import LogMel
@@ -30,6 +31,10 @@ _REGISTERS = 24
 _WHISPER_CODES = {"nb": "no", "jv": "jw", "fil": "tl", "cmn": "zh"}  # where Whisper's differ from the standard's
 _DETECTED_WINDOWS = 3
 _SURE = 0.9  # the probability at which a detected language is believed
+
+
+def _attention(_: Any, *operands: Any, scaling: float, **unused: Any) -> tuple[Tensor, None]:
+    return attend(*operands, scale=scaling), None
 
 
 class Whisper(Backbone):
@@ -46,6 +51,8 @@ class Whisper(Backbone):
         self.registers = self._find_registers() if registers is None else sorted(registers)
         if self.registers:  # without them, as in format 1, the stand-ins always need room
             self.longest = WINDOW
+            transformers.AttentionInterface.register("jsa_asr", _attention)
+            self.encoder.config._attn_implementation = "jsa_asr"
 
     @property
     def encoder(self) -> Any:

@@ -29,6 +29,7 @@ app.add_typer(latents.app, name="latents")
 def main() -> None:
     for name in ("RANK", "LOCAL_RANK", "WORLD_SIZE"):  # a cluster may set them, but only our workers are ranks
         os.environ.pop(name, None)
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch then has few page faults on its large tensors
     if isinstance(sys.stdout, io.TextIOWrapper):  # results are read back as UTF-8, whatever the locale
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:

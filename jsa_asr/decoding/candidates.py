@@ -26,7 +26,8 @@ def searched(panel: Panel, name: str, search: Weights, beam: int, nbest: int) ->
 def backbone_lists(panel: Panel, config: SearchConfig) -> Lists:
     if panel.stored:
         return list(map(list, panel.stored))
-    beam, nbest = [panel.system.config.recogniser.beam] * 2 if panel.costly([BACKBONE]) else (config.beam, config.nbest)
+    beam = panel.system.config.recogniser.beam
+    beam, nbest = (beam, 2 * beam) if panel.costly([BACKBONE]) else (config.beam, config.nbest)
     return searched(panel, BACKBONE, _BACKBONE_SEARCH, beam, nbest)
 
 
@@ -53,4 +54,4 @@ def joint_lists(panel: Panel, search: Weights, weights: Weights, config: SearchC
     best = ranked(everything)
     swaps = list(map(Swaps, united(best, everything)))
     best = ranked(united(best, (own.singles for own in swaps)))
-    return ranked(united(best, map(Swaps.combined, swaps, best)))
+    return ranked(united(best, map(Swaps.combined, swaps, best, strict=True)))

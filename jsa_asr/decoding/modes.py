@@ -24,7 +24,7 @@ def nbest(panel: Panel, mode: Mode, tuning: Tuning, config: SearchConfig) -> lis
     return panel.ranked(lists, tuning.lm or own)
 
 
-def decode(panel: Panel, mode: Mode, tuning: Tuning, config: SearchConfig) -> list[str]:
+def decode(panel: Panel, mode: Mode, tuning: Tuning, config: SearchConfig, rough: bool = False) -> list[str]:
     if mode == "greedy":
-        return panel.proposer(panel.system.leader).greedy()
+        return panel.proposer(panel.system.leader).greedy(rough)
     return [next(iter(own)) for own in nbest(panel, mode, tuning, config)]

@@ -93,7 +93,7 @@ class AttentionExpert(Decoder, Proposer):
     def text(self, tokens: State) -> str:
         return self.tokenizer.decode(tokens)
 
-    def greedy(self) -> list[str]:
+    def greedy(self, rough: bool = False) -> list[str]:
         return list(map(self.text, greedy_stepwise(self.stepper(), self._caps)))
 
     def search(self, ngram: Ngram, weights: Weights, beam: int, nbest: int, frames: int = 0) -> list[list[Segment]]:

@@ -73,7 +73,8 @@ class Proposer(Expert):
         """Normalised."""
 
     @abstractmethod
-    def greedy(self) -> list[str]: ...
+    def greedy(self, rough: bool = False) -> list[str]:
+        """The likeliest token at each step. With `rough`, Whisper is spared the encoding of its whole padding."""
 
     @abstractmethod
     def search(self, ngram: Ngram, weights: Weights, beam: int, nbest: int, frames: int = 0) -> list[list[Segment]]:

@@ -48,7 +48,7 @@ class CtcExpert(Proposer):
     def text(self, tokens: State) -> str:
         return self.tokenizer.decode(tokens)
 
-    def greedy(self) -> list[str]:
+    def greedy(self, rough: bool = False) -> list[str]:
         paths = self._on_host.argmax(2)
         return [self.text(collapse(path[:end])) for path, end in zip(paths, self.frames.tolist(), strict=True)]
 

@@ -1,6 +1,7 @@
 """Decoding whole sets, shard by shard: the stored n-best lists, and stage 4."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -104,11 +105,12 @@ def system(config: Config, layout: Layout, name: str) -> None:
         if ranks.leads():
             write_record(layout.decoding_weights(name), tuning.model_dump())
 
-    def work(panel: Panel) -> list[tuple[str, ...]]:
-        return list(zip(*(decode(panel, mode, tuning, config.decode) for mode in MODES), strict=True))
+    def work(panel: Panel, rough: bool) -> list[tuple[str, ...]]:
+        return list(zip(*(decode(panel, mode, tuning, config.decode, rough) for mode in MODES), strict=True))
 
     for set_name in filter(layout.has, ("dev", "test")):
-        parts = decode_set(job, set_name, source, layout.decode(name) / "parts", work)
+        rough = set_name == "dev" and layout.has("test")  # no choice and no conclusion then rests on its greedy mode
+        parts = decode_set(job, set_name, source, layout.decode(name) / "parts", partial(work, rough=rough))
         if ranks.leads():
             # An utterance whose audio could not be read has no words, so that its reference counts as deleted.
             texts = dict.fromkeys(kaldi.read_text(layout.transcripts(set_name)), [""] * len(MODES)) | read_parts(parts)

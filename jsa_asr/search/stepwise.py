@@ -32,7 +32,7 @@ class Move(NamedTuple):
     tokens: torch.Tensor  # [B, W]
 
     def narrow(self, of_utterances: torch.Tensor) -> torch.Tensor:
-        return of_utterances if len(of_utterances) == len(self.staying) else of_utterances[self.staying]
+        return of_utterances if len(of_utterances) == len(self.staying) else of_utterances.index_select(0, self.staying)
 
     def inherit(self, of_slots: torch.Tensor) -> torch.Tensor:
         """From the step before's [utterances, slots, ...] to [B × W, ...]."""
@@ -62,6 +62,7 @@ def stepwise_search(
     separator: int | None = None,
     spelling: Spelling | Sequence[Sequence[int]] | None = None,
     preselect: int = 8,
+    keep_greedy: bool = False,
 ) -> list[list[Hypothesis]]:
     """Up to `nbest` hypotheses for each utterance, best first, in the decoder's tokens and without its end token.
 
@@ -69,6 +70,7 @@ def stepwise_search(
     leading, repeated and trailing separators collapse. A token that continues a loop earns no bonus, and is
     ruled out if it spells nothing.
     Hypotheses that reach `max_lengths` without ending are returned only if none ended.
+    With `keep_greedy`, one slot follows the decoder alone, and its hypothesis is listed whatever its score.
     """
     caps = np.asarray(max_lengths.cpu() if isinstance(max_lengths, torch.Tensor) else max_lengths)
     collapse = spelling is not None
@@ -88,6 +90,8 @@ def stepwise_search(
     acoustic[:, 0], readings["state"] = 0, ngram.start
     results: list[list[Hypothesis]] = [[] for _ in caps]
     ended, move = results, None  # `ended`, like the arrays, has only the utterances still searched
+    greedy: list[list[Hypothesis]] = [[] for _ in caps]
+    utterances, following = np.arange(len(caps)), np.full(len(caps), keep_greedy)  # whether slot 0 is still greedy
 
     while ended:
         rows, log_probs = np.arange(len(caps))[:, None], decoder.step(move)
@@ -103,10 +107,15 @@ def stepwise_search(
         scores = new_acoustic + new_readings["score"]
 
         ends = tokens == decoder.end
-        leaders = np.argsort(-scores, kind="stable")[:, :beam]
+        following &= scores[:, 0] > -np.inf
+        priorities = scores.copy()
+        priorities[following, 0] = np.inf
+        leaders = np.argsort(-priorities, kind="stable")[:, :beam]
         for b, rank in np.argwhere((ends & (scores > -np.inf))[rows, leaders]):
             i = leaders[b, rank]
             ended[b].append(Hypothesis(tuple(history[b, i // width].tolist()), float(scores[b, i])))
+            if following[b] and i == 0:
+                greedy[utterances[b]], following[b] = ended[b][-1:], False
 
         capped = caps <= history.shape[2]
         if unended := [b for b in np.flatnonzero(capped) if not ended[b]]:
@@ -115,21 +124,22 @@ def stepwise_search(
                 for w in np.flatnonzero(acoustic[b] > -np.inf):
                     ended[b].append(Hypothesis(tuple(history[b, w].tolist()), float(closed[b, w])))
 
-        scores[ends] = new_acoustic[ends | (scores == -np.inf)] = -np.inf
-        kept = np.argsort(-scores, kind="stable")[:, :beam]
+        scores[ends] = priorities[ends] = new_acoustic[ends | (scores == -np.inf)] = -np.inf
+        kept = np.argsort(-priorities, kind="stable")[:, :beam]
         parents = np.where(new_acoustic[rows, kept] > -np.inf, kept // width, 0)  # an empty slot follows a real one
         history, readings = history[rows, parents], new_readings[rows, kept]
         acoustic, tokens = new_acoustic[rows, kept], tokens[rows, kept, None]
         history = np.concatenate([history, tokens], axis=2)
         # A bonus lets scores rise, so no bound says when to stop: go on until a beam's worth have ended higher.
         bar = [sorted(h.score for h in found)[-beam] if len(found) >= beam else -np.inf for found in ended]
-        staying = np.flatnonzero(~capped & (scores.max(axis=1) > bar))
+        staying = np.flatnonzero(~capped & (following | (scores.max(axis=1) > bar)))
         caps, history, acoustic, readings = caps[staying], history[staying], acoustic[staying], readings[staying]
-        ended = [ended[b] for b in staying]
+        utterances, following, ended = utterances[staying], following[staying], [ended[b] for b in staying]
         arrays = (staying, parents[staying], tokens[staying, :, 0])
         move = Move(*(torch.from_numpy(array).to(log_probs.device) for array in arrays))
 
-    return [sorted(found, key=lambda h: -h.score)[:nbest] for found in results]
+    best = (sorted(found, key=lambda h: -h.score)[:nbest] for found in results)
+    return [list(dict.fromkeys(own + extra)) for own, extra in zip(best, greedy, strict=True)]
 
 
 @compiled

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from jsa_asr.decoding.candidates import proposal_lists, searched
+from jsa_asr.decoding.candidates import proposal_lists
 from jsa_asr.decoding.config import SearchConfig, Tuning
 from jsa_asr.decoding.dev import DevSet
 from jsa_asr.decoding.fitting import Errors, best_of
@@ -47,8 +47,5 @@ class Validator:
 
     def by_backbone(self, state: Progress) -> tuple[Tuning, Errors]:
         """For fine-tuning: the backbone alone."""
-
-        def decode(panel: Panel) -> list[str]:
-            return [own[0] for own in searched(panel, BACKBONE, {}, beam=1, nbest=1)]
-
-        return state.weights, self.dev.errors(self.dev.panels(self.system), decode)
+        panels = self.dev.panels(self.system)
+        return state.weights, self.dev.errors(panels, lambda panel: panel.proposer(BACKBONE).greedy(rough=True))

@@ -12,8 +12,9 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding, scaled_dot_product_attention
+from torch.nn.functional import embedding
 
+from jsa_asr.backbones.attention import attend
 from jsa_asr.device import upload
 from jsa_asr.experts.batch import slots
 from jsa_asr.experts.layers.tree import Forest
@@ -46,10 +47,8 @@ def _heads(x: Tensor, width: int) -> Tensor:
     return x.unflatten(2, (-1, width)).transpose(1, 2)
 
 
-def _attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None) -> Tensor:
-    """[groups, steps, width], computed in the type of the keys."""
-    with torch.autocast(keys.device.type, enabled=False):
-        return scaled_dot_product_attention(queries.to(keys.dtype), keys, values, mask).transpose(1, 2).flatten(2)
+def _attend(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None) -> Tensor:
+    return attend(queries, keys, values, bias).flatten(2)
 
 
 class _Grid:
@@ -88,18 +87,21 @@ class Decoder(ABC):
 
     @cached_property
     def memory(self) -> list[Sequence[Tensor]]:
-        """For each layer the speech's keys, its values and its weights, which all of an utterance's candidates share."""
+        """For each layer the speech's keys, its values and its weights, which an utterance's candidates share."""
         pairs = [_heads(layer.remember(self.speech), self.head_width).chunk(2, 1) for layer in self.layers]
-        return [(keys, values, self._log_weights.to(keys.dtype)) for keys, values in pairs]
+        return [(keys.contiguous(), values.contiguous(), self._log_weights) for keys, values in pairs]
 
     def log_probs(self, rows: Sequence[int], targets: Sequence[State], dropout: Function | None = None) -> Tensor:
         """[candidates]: the log-probability of the non-empty token sequence targets[i] for utterance rows[i]."""
         forest = Forest.grow(self.prefix, rows, targets)
-        trees, visible = _Grid(forest.trees, len(forest.visible), self.device), upload(forest.visible, self.device)
+        trees, visible = (
+            _Grid(forest.trees, len(forest.visible), self.device),
+            upload(forest.visible, self.device).float().log(),
+        )
         utterances = _Grid(forest.rows, len(self.speech), self.device)
 
         def attend_to_text(x: Tensor) -> Tensor:
-            return trees.flat(_attend(*_heads(trees.padded(x), self.head_width).chunk(3, 1), mask=visible))
+            return trees.flat(_attend(*_heads(trees.padded(x), self.head_width).chunk(3, 1), bias=visible))
 
         def attend_to_speech(memory: Sequence[Tensor], x: Tensor) -> Tensor:
             return utterances.flat(_attend(_heads(utterances.padded(x), self.head_width), *memory))
@@ -156,7 +158,9 @@ class DecoderStepper:
             if move is not None:
                 seen = torch.cat([move.inherit(earlier[len(self.past)]), seen], 2)
             self.past.append(seen.unflatten(0, (utterances, -1)))
-            return _attend(queries, *seen.chunk(2, 1), mask=depths[:, None] >= depths if move is None else None)
+            return _attend(
+                queries, *seen.chunk(2, 1), bias=(depths[:, None] >= depths).float().log() if move is None else None
+            )
 
         def attend_to_speech(memory: Sequence[Tensor], x: Tensor) -> Tensor:
             return _attend(_heads(x.reshape(utterances, -1, x.shape[2]), decoder.head_width), *memory).reshape(x.shape)

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import batched
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -56,7 +55,7 @@ def _end_with_the_speech(log_probs: Tensor, first: bool) -> None:
 
 
 class WhisperExpert(Proposer):
-    """An utterance of over 30 seconds has one hypothesis, made in parts, and candidates score by their likeness to it."""
+    """An utterance of over 30 seconds has one hypothesis, made in parts, and a text scores by its likeness to that."""
 
     costly = True
 
@@ -88,8 +87,11 @@ class WhisperExpert(Proposer):
                 scores[number] = likeness(text, self._too_long[row])
         return scores
 
-    def greedy(self) -> list[str]:
-        return self._as_in_transformers(range(len(self.batch)))
+    def greedy(self, rough: bool = False) -> list[str]:
+        if not rough:
+            return self._as_in_transformers(range(len(self.batch)))
+        found = enumerate(self._greedy(self._decoder, self._caps))
+        return [self._too_long.get(row, self.text(tokens)) for row, tokens in found]
 
     def _as_in_transformers(self, rows: Sequence[int]) -> list[str]:
         """With the whole padding, and up to the model's own limit of tokens."""
@@ -110,21 +112,15 @@ class WhisperExpert(Proposer):
         return greedy_stepwise(_Ruled(decoder, begin_with_a_word), caps)
 
     def search(self, ngram: Ngram, weights: Weights, beam: int, nbest: int, frames: int = 0) -> list[list[Segment]]:
-        """The greedy transcript comes last, so that the list holds what Whisper says without the n-gram."""
+        """The list always holds what Whisper says without the n-gram. A text may be listed in several spellings."""
         stepper, separator = _Ruled(self._decoder, _end_with_the_speech), self.recogniser.tokenizer.separator
+        spelling = self.vocabulary.spelling
         found = stepwise_search(
-            stepper, self._caps, ngram, weights, beam, 4 * nbest, separator, self.vocabulary.spelling, _PRESELECT
+            stepper, self._caps, ngram, weights, beam, nbest, separator, spelling, _PRESELECT, keep_greedy=True
         )
-        lists = []
-        for row, (own, greedy) in enumerate(zip(found, self._greedy(self._decoder, self._caps), strict=True)):
-            best: dict[str, Hypothesis] = {}  # spelling of each text, so that a short list is not spent on punctuation
-            for hypothesis in own:
-                best.setdefault(self.text(hypothesis.tokens), hypothesis)
-            listed = [*[*best.values()][:nbest], Hypothesis(greedy, -np.inf)]
-            if row in self._too_long:
-                listed = [Hypothesis(self.vocabulary.tokens(self._too_long[row]), 0)]
-            lists.append([Segment(0, self._frames[row], listed)])
-        return lists
+        for row, text in self._too_long.items():
+            found[row] = [Hypothesis(self.vocabulary.tokens(text), 0)]
+        return [[Segment(0, end, own or [Hypothesis((), 0)])] for own, end in zip(found, self._frames, strict=True)]
 
     def draw(self, count: int, rngs: Sequence[random.Random]) -> list[list[State]]:
         return draw_stepwise(self._decoder.stepper(), self._caps, count, rngs)
