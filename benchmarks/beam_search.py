@@ -3,33 +3,32 @@
 Both maximise CTC's log-probability plus the 5-gram's. Neither gets a bonus, since they have none in common: ours are
 per token and per word, and flashlight's `sil_score` is per frame of the separator.
 
-python benchmarks/beam_search.py EXPDIR. Needs `pip install -e '.[benchmarks]'`.
+python benchmarks/beam_search.py EXPDIR
 """
 
+import json
+import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
-from itertools import groupby
+from collections.abc import Sequence
 from pathlib import Path
 
 import jiwer
 import numpy as np
 import torch
-from experiment import Opened
-from flashlight.lib.text.decoder import CriterionType, LexiconFreeDecoder, LexiconFreeDecoderOptions
-from flashlight.lib.text.decoder.kenlm import KenLM
-from flashlight.lib.text.dictionary import Dictionary
+from experiment import opened
+from peers import peers_python
 
 from jsa_asr.constants import BOUNDARY
-from jsa_asr.data import kaldi
 from jsa_asr.pipeline.prepare import language_text
-from jsa_asr.search.config import NgramConfig, SearchWeights
-from jsa_asr.search.ctc import ctc_search
+from jsa_asr.search.config import NgramConfig
 from jsa_asr.search.kneser_ney import estimate
 from jsa_asr.search.ngram import Ngram
+from jsa_asr.search.segments import search_by_segments
 
-Decode = Callable[[np.ndarray], Sequence[int]]
+BEAM = 24
+PEER = Path(__file__).with_name("flashlight_search.py")
 
 
 def write_arpa(ngram: Ngram, names: Sequence[str], path: Path) -> None:
@@ -48,75 +47,52 @@ def write_arpa(ngram: Ngram, names: Sequence[str], path: Path) -> None:
     path.write_text(f"\\data\\\n{header}{body}\n\\end\\\n", encoding="utf-8")
 
 
-def compare(
-    log_probs: list[np.ndarray],
-    references: list[str],
-    lm_tokens: np.ndarray,
-    pieces: Sequence[str],
-    beam: int = 24,
-    lm_weight: float = 1.0,
-) -> None:
-    """Print speed and WER. `log_probs` are [T, V] each; `pieces` names the V characters, the space as "▁" or " "."""
-    pieces = [piece.replace(" ", "▁") for piece in pieces]
-    separator = pieces.index("▁")
+def compare(log_probs: list[np.ndarray], references: list[str], lm_tokens: np.ndarray, pieces: Sequence[str]) -> None:
+    """Print speed and WER. `log_probs` are [T, V] each; `pieces` names the V characters."""
+    names, separator = ["<blank>", "<unk>", *(piece.replace(" ", "▁") for piece in pieces[2:])], pieces.index(" ")
     five_gram = estimate(lm_tokens, len(pieces), NgramConfig(order=5), separator)
-    weights = SearchWeights(lm=lm_weight)
+
+    def ours(beam: int) -> tuple[float, list[Sequence[int]]]:
+        began, weights = time.perf_counter(), {"ngram": 1}
+        found = [
+            search_by_segments(frames[None], np.array([len(frames)]), five_gram, weights, beam, 8, separator, 0)
+            for frames in log_probs
+        ]
+        return time.perf_counter() - began, [whole.hypotheses[0].tokens for ((whole,),) in found]
+
     with tempfile.TemporaryDirectory() as folder:
-        names = ["<blank>", "<unk>", *pieces[2:]]
         write_arpa(five_gram, names, Path(folder, "lm.arpa"))
-        kenlm = KenLM(str(Path(folder, "lm.arpa")), Dictionary(names))
+        np.savez(Path(folder, "frames.npz"), *log_probs)
 
-    def ours(frames: np.ndarray, beam: int = beam) -> Sequence[int]:
-        return ctc_search(frames[None], [len(frames)], five_gram, weights, beam, 8, separator)[0][0].tokens
+        def flashlight(tokens: int, threshold: float) -> tuple[float, list[Sequence[int]]]:
+            settings = {"names": names, "beam": BEAM, "tokens": tokens, "threshold": threshold}
+            return json.loads(subprocess.check_output([peers_python(), PEER, folder, json.dumps(settings)]))
 
-    def flashlight(tokens: int, threshold: float) -> Decode:
-        options = LexiconFreeDecoderOptions(
-            beam_size=beam,
-            beam_size_token=tokens,
-            beam_threshold=threshold,
-            lm_weight=lm_weight * np.log(10),  # it weighs KenLM's base-10 logarithms as they are
-            sil_score=0,
-            log_add=True,  # sum over alignments, as ours does
-            criterion_type=CriterionType.CTC,
-        )
-        decoder = LexiconFreeDecoder(options, kenlm, separator, BOUNDARY, [])
+        decoders = {
+            "ours": lambda: ours(BEAM),
+            "ours, twice the beam": lambda: ours(2 * BEAM),
+            "flashlight, all tokens, threshold 50": lambda: flashlight(len(pieces), 50),
+            "flashlight, 10 tokens, threshold 15": lambda: flashlight(10, 15),
+            "flashlight, 5 tokens, threshold 8": lambda: flashlight(5, 8),
+        }
+        results = {name: min(decode() for _ in range(3)) for name, decode in decoders.items()}
+    print(f"{len(log_probs)} utterances, {sum(map(len, log_probs)):,} frames, beam {BEAM}, best of 3 runs\n")
+    print("| Decoder | Seconds | Times ours | WER |\n|---|---|---|---|")
+    for name, (seconds, found) in results.items():
+        wer = 100 * jiwer.wer(references, ["".join(pieces[token] for token in tokens) for tokens in found])
+        print(f"| {name} | {seconds:.3f} | {seconds / results['ours'][0]:.1f} | {wer:.1f} |")
 
-        def decode(frames: np.ndarray) -> list[int]:
-            best = max(decoder.decode(frames.ctypes.data, *frames.shape), key=lambda result: result.score)
-            return [token for token, _ in groupby(best.tokens) if token != BOUNDARY]
 
-        return decode
-
-    decoders = {
-        "ours": ours,
-        "ours, twice the beam": lambda frames: ours(frames, 2 * beam),
-        "flashlight, all tokens, threshold 50": flashlight(len(pieces), 50),
-        "flashlight, 10 tokens, threshold 15": flashlight(10, 15),
-        "flashlight, 5 tokens, threshold 8": flashlight(5, 8),
-    }
-    log_probs = [np.ascontiguousarray(frames, np.float32) for frames in log_probs]
-    print(f"{len(log_probs)} utterances, {sum(map(len, log_probs)):,} frames, beam {beam}, best of 3 runs\n")
-    print("| Decoder | Seconds | Times ours | WER | Same text as ours |\n|---|---|---|---|---|")
-    first = None
-    for name, decode in decoders.items():
-        seconds = float("inf")
-        for _ in range(3):
-            began = time.perf_counter()
-            results = [decode(frames) for frames in log_probs]
-            seconds = min(seconds, time.perf_counter() - began)
-        texts = [" ".join("".join(pieces[t] for t in tokens).replace("▁", " ").split()) for tokens in results]
-        our_seconds, our_texts = first = first or (seconds, texts)
-        wer, same = 100 * jiwer.wer(references, texts), np.mean(np.equal(texts, our_texts))
-        print(f"| {name} | {seconds:.3f} | {seconds / our_seconds:.1f} | {wer:.1f} | {same:.0%} |")
+@torch.no_grad()
+def main() -> None:
+    job, frames, references = opened(Path(sys.argv[1])), [], []
+    dev, tokenizer = job.dev(), job.system.tokenizer
+    for panel in dev.panels(job.system):
+        ctc = panel.expert("ctc")
+        frames += [own[:count].cpu().numpy() for own, count in zip(ctc.log_probs, ctc.frames, strict=True)]
+        references += [dev.references[id] for id in panel.batch.ids]
+    compare(frames, references, language_text(job.config, job.layout, tokenizer), tokenizer.pieces)
 
 
 if __name__ == "__main__":
-    opened = Opened(Path(sys.argv[1]))
-    said, frames, references = kaldi.read_text(opened.layout.transcripts("dev")), [], []
-    with torch.no_grad():
-        for batch in opened.dev_batches():
-            ctc = opened.models.proposal.encode(batch).ctc
-            frames += [own[:count].cpu().numpy() for own, count in zip(ctc.log_probs, ctc.frames, strict=True)]
-            references += [said[id] for id in batch.ids]
-    tokenizer = opened.models.tokenizer
-    compare(frames, references, language_text(opened.config, opened.layout, tokenizer), tokenizer.pieces)
+    main()

@@ -12,8 +12,8 @@ import numpy as np
 import jsa_asr
 from jsa_asr.data import kaldi
 from jsa_asr.data.text import split_words
-from jsa_asr.inference.confidence import matched
 from jsa_asr.evaluation.scoring import error_rate
+from jsa_asr.inference.confidence import matched
 from jsa_asr.layout import Layout
 from jsa_asr.pipeline.inferred import infer
 

@@ -11,32 +11,43 @@ import resource
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
+from itertools import product
 from multiprocessing import get_context
 from pathlib import Path
 
+from jsa_asr.formats import write_record
 from jsa_asr.layout import Layout
 from jsa_asr.pipeline.launch import call
 from jsa_asr.pipeline.recipes import build_config, override, read_yaml
-from jsa_asr.store.features import MANIFEST, FeatureCache, write_features
+from jsa_asr.store.features import FEATURES, MANIFEST, OUTPUT, FeatureCache, write_features
 from jsa_asr.store.manifest import Manifest
+from jsa_asr.store.nbest import NbestStore
 
 
 def epoch(expdir: Path, system: str, copies: int, epochs: int) -> tuple[float, int]:
     """The last epoch's seconds, and the peak in MB."""
     with tempfile.TemporaryDirectory() as folder:
         layout = Layout(Path(folder))
-        for name in ("tokenizer", "pretrain", "features/labelled", "data/labelled", "data/unlabelled", "data/oracle"):
+        for name in (
+            "tokenizer",
+            "pretrain",
+            "features/whitening",
+            "features/labelled",
+            "data/labelled",
+            "data/unlabelled",
+            "data/oracle",
+        ):
             (layout.root / name).parent.mkdir(exist_ok=True)
             (layout.root / name).symlink_to(expdir.absolute() / name)
-        shards = [
-            write_features(
-                layout.features("unlabelled"),
-                {id + "'" * copy: shard.read(row) for row, id in enumerate(shard.ids)},
-                "",
-            )
-            for copy in range(copies)
-            for shard in FeatureCache(Layout(expdir).features("unlabelled"))
-        ]
+        shards, lists = [], Layout(expdir).nbest("joint", "unlabelled")
+        for copy, shard in product(range(copies), FeatureCache(Layout(expdir).features("unlabelled"))):
+            streams = [FEATURES, OUTPUT] if lists.exists() else [FEATURES]
+            ids = {id + "'" * copy: row for row, id in enumerate(shard.ids)}
+            rows = {id: {name: shard.read(row, name) for name in streams} for id, row in ids.items()}
+            shards.append(write_features(layout.features("unlabelled"), rows, ""))
+            if stored := NbestStore(lists if lists.exists() else None).read((shard, row) for row in ids.values()):
+                part = layout.nbest("joint", "unlabelled") / Path(shards[-1].name).with_suffix(".json")
+                write_record(part, {"utterances": dict(zip(ids, stored, strict=True))})
         Manifest("", tuple(shards)).write(layout.features("unlabelled") / MANIFEST)
         settings = [
             f"jsa={{epochs: {epochs}, min_steps: 0, finishing_steps: 0}}",

@@ -12,5 +12,4 @@ measure() {
 }
 "$JSA_ASR_BIN/jsa-asr" run --expdir "$expdir" --set 'compare=[pseudo_label]' >&2
 for name in race commands scoring beam_search epochs transcribe long_recording confidence; do measure "$name" "$expdir"; done
-measure whisper_draws "$expdir/data/dev" --language cs
 for name in store kills likelihood mixing moving_target; do measure "$name"; done

@@ -6,52 +6,46 @@ of the same models for each candidate.
 
 import sys
 import time
-from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import torch
-from experiment import Opened
+from experiment import opened
 
-from jsa_asr.decoding.candidates import Candidates
+from jsa_asr.decoding.candidates import searched
+from jsa_asr.decoding.config import Tuning
+from jsa_asr.decoding.panel import Panel
+from jsa_asr.decoding.rank import Lists, total
 
 CANDIDATES = 24
+WEIGHTS = {"prior": 1, "ctc": 1, "channel": 0.01}
 
 
-def scores(models, batch, rows, states) -> list[float]:
-    terms = models.generative_terms(batch, rows, states)
-    return (
-        terms["prior"] + models.proposal.score(models.proposal.encode(batch), rows, states) + terms["channel"] / 100
-    ).tolist()
+def batched(panel: Panel, lists: Lists) -> np.ndarray:
+    return total(Panel(panel.system, panel.batch).scores(lists, WEIGHTS), WEIGHTS)
 
 
-def one_at_a_time(models, batch, rows, states) -> list[float]:
-    def alone(row):
-        return replace(
-            batch, ids=[""], features=batch.features[row, None, : batch.frames[row]], frames=batch.frames[row, None]
-        )
-
-    return [scores(models, alone(row), [0], [state])[0] for row, state in zip(rows, states, strict=True)]
+def one_at_a_time(panel: Panel, lists: Lists) -> np.ndarray:
+    ends = panel.batch.frames.tolist()
+    alone = [Panel(panel.system, panel.batch.cut([(row, 0, end)])) for row, end in enumerate(ends)]
+    return np.concatenate([batched(own, [[text]]) for own, texts in zip(alone, lists, strict=True) for text in texts])
 
 
 @torch.no_grad()
 def main() -> None:
-    opened, results, seconds = Opened(Path(sys.argv[1])), [], []
-    models, weights = opened.models, opened.config.decode.weights
-    with opened.device.autocast():
-        batches = opened.dev_batches()[:3]
-        lists = [
-            Candidates.search(models, batch, models.proposal.encode(batch), weights, 64, CANDIDATES)
-            for batch in batches
-        ]
-        for side, passes in ((scores, lists), (one_at_a_time, lists[:1])):  # warm up
-            [side(models, found.batch, found.rows, found.states) for found in passes]
-        for side in (scores, one_at_a_time):
+    job, results, seconds = opened(Path(sys.argv[1])), [], []
+    with job.device.autocast():
+        panels = job.dev().panels(job.system)[:3]
+        work = [(panel, searched(panel, "ctc", Tuning().search, 64, CANDIDATES)) for panel in panels]
+        for side, passes in ((batched, work), (one_at_a_time, work[:1])):  # warm up
+            [side(*one) for one in passes]
+        for side in (batched, one_at_a_time):
             started = time.perf_counter()
-            results.append([score for found in lists for score in side(models, found.batch, found.rows, found.states)])
+            results.append(np.concatenate([side(*one) for one in work]))
             seconds.append(time.perf_counter() - started)
-    difference = (torch.tensor(results[0]) - torch.tensor(results[1])).abs().median()
+    difference = np.median(abs(results[0] - results[1]))
     print(
-        f"{len(results[0])} candidates on {opened.device.place}: batched {seconds[0]:.3f} s, one at a time "
+        f"{len(results[0])} candidates on {job.device.place}: batched {seconds[0]:.3f} s, one at a time "
         f"{seconds[1]:.2f} s, {seconds[1] / seconds[0]:.0f} times; the scores' median difference is {difference:.3f}"
     )
 

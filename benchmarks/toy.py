@@ -46,7 +46,7 @@ class Bigram:
     log_next: Tensor  # [V,V]; the first symbol is uniform
 
     @classmethod
-    def random(cls, symbols: int, concentration: float) -> "Bigram":
+    def random(cls, symbols: int, concentration: float) -> Bigram:
         rows = torch.distributions.Dirichlet(torch.full((symbols, symbols), concentration)).sample()
         return cls((0.98 * rows + 0.02 / symbols).log())
 
@@ -94,7 +94,7 @@ class Utterances:
     proposal_error: Tensor  # [V,D]
 
     @classmethod
-    def random(cls, count: int, length: int, symbols: int = 8, dimensions: int = 4) -> "Utterances":
+    def random(cls, count: int, length: int, symbols: int = 8, dimensions: int = 4) -> Utterances:
         """The same model at every length."""
         torch.manual_seed(0)
         prior, (means, error) = Bigram.random(symbols, 0.5), torch.randn(2, symbols, dimensions)

@@ -1,6 +1,6 @@
-"""`jsa-asr transcribe` beside faster-whisper on whisper-base in int8: whole processes, on an experiment's test set.
+"""`jsa-asr transcribe` beside faster-whisper on the same Whisper in int8: whole processes, on an experiment's test set.
 
-Needs `pip install -e '.[benchmarks]'`. Both get the same cores, and neither computes word times.
+Both get the same cores, and neither computes word times.
 """
 
 import argparse
@@ -11,13 +11,14 @@ import tempfile
 import time
 from pathlib import Path
 
+from peers import peers_python
+
 from jsa_asr.data import kaldi
 from jsa_asr.data.text import normalise
 from jsa_asr.evaluation.scoring import error_rate
 from jsa_asr.layout import Layout
 from jsa_asr.pipeline.recipes import load_config
 
-WHISPER = "openai/whisper-base"
 # Its fastest settings: greedy, no second try at a higher temperature, no timestamps.
 PEER = """
 import sys
@@ -43,7 +44,8 @@ def run(*command: object, threads: int) -> tuple[dict[str, str], float]:
 
 def main(layout: Layout, utterances: int | None, threads: int) -> None:
     test = kaldi.read_dir(layout.data / "test")[:utterances]
-    language = load_config(layout.config).corpus.language or ""
+    config = load_config(layout.config)
+    language = config.corpus.language or ""
     ours = sys.executable, "-m", "jsa_asr"
     with tempfile.TemporaryDirectory() as scratch:
         model, converted, data = (Path(scratch, name) for name in ("model", "whisper", "test"))
@@ -51,13 +53,13 @@ def main(layout: Layout, utterances: int | None, threads: int) -> None:
         run(*ours, "export", layout.root, model, threads=threads)
         converter = Path(sys.executable).with_name("ct2-transformers-converter")
         options = "--quantization", "int8", "--copy_files", "tokenizer.json"
-        run(converter, "--model", WHISPER, "--output_dir", converted, *options, threads=threads)
+        run(converter, "--model", config.model.frontend.model, "--output_dir", converted, *options, threads=threads)
         transcribe = *ours, "transcribe", "--device", "cpu", model
         run(*transcribe, test[0].audio, threads=threads)  # Numba compiles once after an installation
         results = {
             "jsa-asr transcribe": run(*transcribe, data, threads=threads),
-            "faster-whisper, base, int8, greedy": run(
-                sys.executable, "-c", PEER, converted, data / "wav.scp", language, threads, threads=threads
+            "faster-whisper, int8, greedy": run(
+                peers_python(), "-c", PEER, converted, data / "wav.scp", language, threads, threads=threads
             ),
         }
     print(f"{len(test)} utterances, {sum(u.duration or 0 for u in test) / 60:.1f} minutes, {threads} threads\n")

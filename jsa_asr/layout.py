@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 SETS = ("labelled", "unlabelled", "dev", "test")
+DEFAULT_SYSTEMS = ("finetuned", "jsa", "supervised", "pretrained")  # an experiment gives the first that it has
 STAMP = "stamp.json"  # in each step's folder: what it was made from
 
 

@@ -65,8 +65,8 @@ def migrated_settings(settings: Record) -> Record:
 def migrated_tuning(weights: Record, searcher: str) -> Record:
     """Of stage 4's weights or of training's. `searcher` is the expert that searched: ctc, attention or backbone."""
     search = {name: weights["search"][old] for old, name in _SEARCH.items()}
-    second = {"ctc": "attention", "attention": "ctc"}.get(searcher)
-    rescoring = {
+    second = "attention" if searcher == "ctc" else "ctc"
+    rescoring: dict[str, Record] = {
         mode: {second if name == "second" else name: weight for name, weight in own.items()}
         for mode, own in weights.get("rescoring", {}).items()
     }

@@ -39,9 +39,9 @@ def wait_until(process, condition):
         time.sleep(0.002)
 
 
-def outcome(expdir):
+def outcome(expdir, systems=2):
     """Every learned weight, latent and transcript."""
     models = {str(path.relative_to(expdir)): tensors(path) for path in expdir.glob("**/model.safetensors")}
     decoded = {str(path.relative_to(expdir)): path.read_text() for path in expdir.glob("decode/**/text")}
-    assert len(models) == 4 and len(decoded) == 12
+    assert len(models) == 4 and len(decoded) == 6 * systems
     return models, tensors(expdir / "jsa/checkpoint.safetensors"), chains(expdir), decoded

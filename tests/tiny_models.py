@@ -1,5 +1,8 @@
 """Hugging Face folders with tiny random models, built without a network."""
 
+import json
+
+import safetensors.torch
 import torch
 import transformers
 from tokenizers.pre_tokenizers import ByteLevel
@@ -22,15 +25,15 @@ def letters_and_ngram(sentences):
     return tokenizer, estimate(text, tokenizer.size, NgramConfig(order=3), tokenizer.separator).with_frequencies(text)
 
 
-def whisper(folder, allowed=None, multilingual=True, mel_bins=80, positions=448, dtype=torch.float32):
+def whisper(folder, allowed=None, multilingual=True, mel_bins=80, positions=448, dtype=torch.float32, layers=(2, 2)):
     """`allowed` are the only text tokens that it does not suppress."""
     torch.manual_seed(0)
     end, start = VOCABULARY[END], VOCABULARY[SPECIAL[0]]
     ids = {"bos_token_id": end, "eos_token_id": end, "pad_token_id": end, "decoder_start_token_id": start}
     sizes = {
         f"{part}_{name}": size
-        for part in ("encoder", "decoder")
-        for name, size in {"layers": 2, "attention_heads": 1 + (part == "decoder"), "ffn_dim": 32}.items()
+        for part, depth in zip(("encoder", "decoder"), layers, strict=True)
+        for name, size in {"layers": depth, "attention_heads": 1 + (part == "decoder"), "ffn_dim": 32}.items()
     }
     config = transformers.WhisperConfig(
         vocab_size=len(VOCABULARY), d_model=16, num_mel_bins=mel_bins, max_target_positions=positions, **sizes, **ids
@@ -63,8 +66,11 @@ def whisper(folder, allowed=None, multilingual=True, mel_bins=80, positions=448,
     return str(folder)
 
 
-def wav2vec2(folder, kind="wav2vec2", dtype=torch.float32):
-    """`mms` is a wav2vec2 with layer norms and adapters; the others have a group norm."""
+def wav2vec2(folder, kind="wav2vec2", dtype=torch.float32, letters=None):
+    """`mms` is a wav2vec2 with layer norms and adapters; the others have a group norm.
+
+    With `letters` it has a CTC head, and for `mms` they are a mapping from each language to its own.
+    """
     torch.manual_seed(0)
     mms = {"feat_extract_norm": "layer", "do_stable_layer_norm": True, "adapter_attn_dim": 4} if kind == "mms" else {}
     config = transformers.AutoConfig.for_model(
@@ -79,9 +85,28 @@ def wav2vec2(folder, kind="wav2vec2", dtype=torch.float32):
         initializer_range=0.3,
         **mms,
     )
-    transformers.AutoModel.from_config(config).to(dtype).save_pretrained(folder)
+    if letters:
+        _with_heads(folder, config, dtype, letters)
+    else:
+        transformers.AutoModel.from_config(config).to(dtype).save_pretrained(folder)
     transformers.Wav2Vec2FeatureExtractor(return_attention_mask=bool(mms)).save_pretrained(folder)
     return str(folder)
+
+
+def _with_heads(folder, config, dtype, letters):
+    languages = letters if isinstance(letters, dict) else {None: letters}
+    vocabularies = {
+        code: {name: n for n, name in enumerate(["<pad>", "<unk>", *own])} for code, own in languages.items()
+    }
+    for code in reversed(languages):
+        config.vocab_size = len(vocabularies[code])
+        model = transformers.AutoModelForCTC.from_config(config).to(dtype)
+        model.save_pretrained(folder)
+        if code:
+            safetensors.torch.save_file(model._get_adapters(), folder / f"adapter.{code}.safetensors")
+    (folder / "vocab.json").write_text(json.dumps(vocabularies if code else vocabularies[code]))
+    options = {"bos_token": None, "eos_token": None, "target_lang": code}
+    transformers.Wav2Vec2CTCTokenizer(str(folder / "vocab.json"), **options).save_pretrained(folder)
 
 
 def language_model(folder):

@@ -43,6 +43,7 @@ class Backbone(nn.Module, ABC):
 
     name = ""  # on the hub, or a folder
     depth = 1  # layers
+    width: int
     longest = 1500 - 2 * MARGIN  # frames at once
     language: str | None = None
     registers: Sequence[int] = ()

@@ -18,6 +18,7 @@ class LogMel(Backbone):
 
     def __init__(self, bins: int = 80) -> None:
         super().__init__()
+        self.width = 2 * bins
         filters = mel_filter_bank(201, bins, 0, SAMPLE_RATE / 2, SAMPLE_RATE, norm="slaney", mel_scale="slaney")
         self.register_buffer("filters", torch.from_numpy(filters.T).float(), persistent=False)
 

@@ -27,7 +27,7 @@ class Wav2Vec2(Backbone):
         self.model = load_model(loader, model, optional=("masked_spec_embed", "lm_head"))
         if self.adapter:
             self.model.load_adapter(language, use_safetensors=True)
-        self.depth = self.model.config.num_hidden_layers
+        self.depth, self.width = self.model.config.num_hidden_layers, self.model.config.hidden_size
 
     @classmethod
     def find_language(cls, model: str, given: str | None, sample: Sequence[np.ndarray]) -> str | None:

@@ -33,8 +33,8 @@ _DETECTED_WINDOWS = 3
 _SURE = 0.9  # the probability at which a detected language is believed
 
 
-def _attention(_: Any, *operands: Any, scaling: float, **unused: Any) -> tuple[Tensor, None]:
-    return attend(*operands, scale=scaling), None
+def _attention(_: Any, q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, **options: Any) -> tuple[Tensor, None]:
+    return attend(q, k, v, bias, options["scaling"]), None
 
 
 class Whisper(Backbone):
@@ -46,7 +46,7 @@ class Whisper(Backbone):
             self.model = load_model(transformers.WhisperForConditionalGeneration, model, optional=("proj_out",))
         else:
             self.model = load_model(WhisperEncoder, model, key_mapping={r"^(model\.)?encoder\.": ""})
-        self.depth = len(self.encoder.layers)
+        self.depth, self.width = len(self.encoder.layers), self.encoder.config.d_model
         self.log_mel = LogMel(self.encoder.config.num_mel_bins)
         self.registers = self._find_registers() if registers is None else sorted(registers)
         if self.registers:  # without them, as in format 1, the stand-ins always need room
@@ -120,12 +120,15 @@ class Whisper(Backbone):
         hidden = {}
         for number, layer in enumerate(self.encoder.layers[: self.depth if self.language else max(layers)], 1):
             x = layer(x, bias[:, None, None])
-            hidden[number] = x if number in layers else None
-        encodings = []
-        for row, count in enumerate(frames):
-            output = torch.cat([self.encoder.layer_norm(x[row]), bias[row, :, None]], 1)
-            output = output[upload(np.flatnonzero(counts[row]), x.device)] if self.language else None
-            encodings.append(Encoding(standardised([hidden[n][row, :count] for n in layers]), output))
+            if number in layers:
+                hidden[number] = x
+        encodings = [Encoding(standardised([hidden[n][row, :end] for n in layers])) for row, end in enumerate(frames)]
+        if self.language:
+            outputs = torch.cat([self.encoder.layer_norm(x), bias[..., None]], 2)
+            used = (upload(np.flatnonzero(own), x.device) for own in counts)
+            return [
+                own._replace(output=output[rows]) for own, output, rows in zip(encodings, outputs, used, strict=True)
+            ]
         return encodings
 
     def with_full_padding(self, waveforms: Sequence[np.ndarray]) -> Tensor:

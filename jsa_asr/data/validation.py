@@ -5,7 +5,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from jsa_asr.data import converters, kaldi
+from jsa_asr.audio import converters
+from jsa_asr.data import kaldi
 from jsa_asr.data.audio import MAX_OVERSHOOT
 from jsa_asr.data.config import CorpusConfig
 from jsa_asr.data.importers import read_corpus

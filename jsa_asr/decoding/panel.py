@@ -50,10 +50,10 @@ class Panel:
 
     def _scores(self, lists: Lists, name: str) -> np.ndarray:
         known = self.known[name]
-        if new := [
-            (row, text) for row, own in enumerate(lists) for text in dict.fromkeys(own) if text not in known[row]
-        ]:
-            candidates = Candidates.of_texts(*zip(*new, strict=True), tokenizer=self.system.tokenizer)
+        new = [(row, text) for row, own in enumerate(lists) for text in dict.fromkeys(own) if text not in known[row]]
+        if new:
+            rows, texts = zip(*new, strict=True)
+            candidates = Candidates.of_texts(rows, texts, self.system.tokenizer)
             for (row, text), score in zip(new, self.expert(name).score(candidates).tolist(), strict=True):
                 known[row][text] = score
         return np.array([known[row][text] for row, own in enumerate(lists) for text in own])

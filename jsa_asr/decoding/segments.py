@@ -11,6 +11,7 @@ from itertools import islice
 from jsa_asr.decoding.panel import Panel
 from jsa_asr.decoding.rank import Lists, rank
 from jsa_asr.experts.base import Candidates, SegmentCandidates
+from jsa_asr.experts.batch import Span
 from jsa_asr.jsa import State
 from jsa_asr.search.segments import Segment
 from jsa_asr.weights import Weights
@@ -43,7 +44,8 @@ def _candidates(panel: Panel, segments: Sequence[Sequence[Segment]]) -> SegmentC
     def joined(*parts: State) -> State:
         return tuple(token for part in parts if part for token in (*space, *part))[len(space) :]
 
-    spans, places, rows, alone, in_context = [], [], [], [], []
+    spans: list[Span] = []
+    places, rows, alone, in_context = [], [], [], []
     for row, own in enumerate(segments):
         firsts = [segment.hypotheses[0].tokens for segment in own]
         for number, (start, end, hypotheses) in enumerate(own):

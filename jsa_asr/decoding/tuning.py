@@ -116,10 +116,7 @@ def tune_decoding(dev: DevSet, system: System, start: Tuning, config: DecodeConf
     """Stage 4's weights, for the experts of `start.joint`."""
     search = tune_search(dev, system, start.search, config, config.searches)[0] if system.heads else start.search
     panels = dev.panels(system)
-    if system.leader == BACKBONE:
-        names = [BACKBONE, "ngram", "length"]
-    else:
-        names = [SEARCH, *system.spare_heads, "length"]
+    names = [BACKBONE, "ngram", "length"] if system.leader == BACKBONE else [SEARCH, *system.spare_heads, "length"]
     lists = dev.scored(panels, lambda panel: lm_lists(panel, search, config), names)
     lm = fit(lists, names)
     lm = lm if best_of(lists, lm).cost < best_of(lists, {}).cost else {}

@@ -25,7 +25,7 @@ def write_details(scored: Scored, folder: Path) -> None:
     write_text(folder / "wer", scored.kaldi_lines())
     write_text(folder / "ref.trn", _trn(scored, references.texts))
     write_text(folder / "hyp.trn", _trn(scored, scored.hypotheses))
-    write_text(folder / "alignments.txt", "\n".join(map(_columns, references.ids, alignments)))
+    write_text(folder / "alignments.txt", "\n".join(map(_columns, references.ids, alignments, strict=True)))
     write_text(folder / "speakers.csv", _speakers(scored))
     write_text(folder / "confusions.csv", _confusions(alignments))
 

@@ -1,7 +1,7 @@
 """What the earlier stages left in an experiment folder, read and scored."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from jsa_asr.errors import UserError
 from jsa_asr.evaluation.comparison import Decode, Row, compare
 from jsa_asr.evaluation.score_files import Scored, read_references, references_from, score_file, score_texts
 from jsa_asr.files import read_json
-from jsa_asr.layout import Layout
+from jsa_asr.layout import DEFAULT_SYSTEMS, Layout
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,13 @@ class Experiment:
     trainings: dict[str, Training]  # by system, in the order to show them
     decodes: dict[Decode, Scored]
     rows: list[Row]
+    choices: Mapping[str, Any] = frozendict()  # stage 1's
+
+    @property
+    def shipped(self) -> Row | None:
+        """The headline of the system that `transcribe` and `export` take."""
+        rows = self.headlines
+        return next((rows[name] for name in (*DEFAULT_SYSTEMS, *rows) if name in rows), None)
 
     @property
     def headline_set(self) -> str:
@@ -73,7 +80,8 @@ def read_experiment(expdir: Path, systems: Sequence[str], modes: Sequence[str]) 
     trainings = {system: _read_training(layout, system) for system in systems}
     rows = compare(decodes, {system: training.seconds for system, training in trainings.items()})
     config = layout.config.read_text("utf-8") if layout.config.exists() else ""
-    return Experiment(expdir.resolve().name, config, trainings, decodes, rows)
+    choices = read_json(layout.choices) if layout.choices.exists() else {}
+    return Experiment(expdir.resolve().name, config, trainings, decodes, rows, choices)
 
 
 def _read_training(layout: Layout, system: str) -> Training:

@@ -60,9 +60,7 @@ def render_report(experiment: Experiment) -> str:
         lstrip_blocks=True,
     )
     headlines = list(experiment.headlines.values())
-    # The system that is shipped, whose errors are the ones worth reading.
-    shipped = next((row for name in ("jsa", "supervised") for row in headlines if row.system == name), None)
-    shipped = shipped or next(iter(headlines), None)
+    shipped = experiment.shipped
     return environment.get_template("report.html").render(
         experiment=experiment,
         summary=summary,

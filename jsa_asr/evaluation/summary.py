@@ -26,6 +26,21 @@ def findings(experiment: Experiment) -> list[Finding]:
             found.append(Finding("note", f"{system} stopped early: {training.stopped.rstrip('.')}."))
         if training.kept_start and system != "jsa":
             found.append(Finding("note", f"{system} showed no reliable gain on dev, and kept its starting model."))
+    return found + _of_the_backbone(experiment)
+
+
+def _of_the_backbone(experiment: Experiment) -> list[Finding]:
+    found, shipped = [], experiment.shipped
+    if shipped and (alone := experiment.row("pretrained", "greedy", shipped.set)):
+        figures = f"{alone.rate:.1f}% {alone.measure.upper()}, against {shipped.rate:.1f}% for {shipped.system}"
+        found.append(
+            Finding("note" if shipped.rate <= alone.rate else "bad", f"The backbone as it comes has {figures}.")
+        )
+    if experiment.choices.get("probe"):
+        layers, losses = experiment.choices["frontend"]["layers"], experiment.choices["probe"].items()
+        probed = ", ".join(f"{layer}: {loss:.2f}" for layer, loss in losses)
+        text = f"The features come from layers {', '.join(map(str, layers))}, whose probes lost least ({probed})."
+        found.append(Finding("note", text))
     return found
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -85,7 +86,7 @@ class System:
     def select(self, *names: str) -> nn.ModuleDict:
         """Parts to train or to save. The recogniser is one only once it has been asked for here."""
         if "recogniser" in names and "recogniser" not in self.parts:
-            self.recogniser.unfreeze()
+            cast(WhisperRecogniser, self.recogniser).unfreeze()  # stage 1 lets no other be fine-tuned
             self.parts["recogniser"] = self.recogniser
         return nn.ModuleDict({name: self.parts[name] for name in names})
 

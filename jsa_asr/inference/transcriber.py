@@ -120,7 +120,7 @@ class Transcriber:
         times, transcripts = word_times(self.system, panel.batch, texts), []
         for text, own_times, others in zip(texts, times, readings(panel, lists), strict=True):
             each, overall = others.confidences(text)
-            words = map(Word, split_words(text), *own_times.T.tolist(), each.tolist())
+            words = map(Word, split_words(text), *own_times.T.tolist(), each.tolist(), strict=True)
             transcripts.append(Transcript("", tuple(words), text, overall, 0))
         return transcripts
 

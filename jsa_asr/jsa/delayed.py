@@ -28,8 +28,7 @@ class Delayed:
         moved = []
         for row, (walker, (state, accepted)) in enumerate(zip(walkers, before, strict=True)):
             walker.shares = ()  # its pool follows π alone
-            possible = state is not None and walker.log_target.get(state) != IMPOSSIBLE
-            if possible and walker.state not in (None, state):
+            if state is not None and walker.log_target.get(state) != IMPOSSIBLE and walker.state not in (None, state):
                 moved.append((row, walker, state, accepted))
         if not moved:
             return

@@ -111,5 +111,5 @@ def choose(config: Config, layout: Layout) -> None:
         "probe": losses,
     }
     write_record(layout.choices, record)
-    if device.place.type == "cuda" and frontend.kind == "whisper" and backbone.model.config.d_model <= _SMALL_WIDTH:
+    if device.place.type == "cuda" and frontend.kind == "whisper" and backbone.width <= _SMALL_WIDTH:
         say("A GPU can afford a larger backbone, such as --model openai/whisper-large-v3-turbo.")

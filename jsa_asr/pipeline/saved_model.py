@@ -12,7 +12,7 @@ from jsa_asr.errors import UserError
 from jsa_asr.experts.config import ModelConfig
 from jsa_asr.files import checksum
 from jsa_asr.formats import read_record
-from jsa_asr.layout import Layout
+from jsa_asr.layout import DEFAULT_SYSTEMS, Layout
 from jsa_asr.migration import migrated_description
 from jsa_asr.pipeline.choices import chosen_model, read_tuning, systems
 from jsa_asr.pipeline.recipes import flattened, load_config
@@ -35,8 +35,6 @@ PARAMETERS = "jsa_asr/model.safetensors"
 FRONTEND = "jsa_asr/frontend"
 RECOGNISER = "jsa_asr/recogniser"  # if it is not the frontend's
 PRIOR = "jsa_asr/prior"  # if it came from the hub
-
-_DEFAULT_SYSTEMS = ("finetuned", "jsa", "supervised", "pretrained")
 
 
 class Description(Settings):
@@ -134,7 +132,7 @@ def _in_experiment(layout: Layout, system: str | None) -> SavedModel:
     remedy = f"bring it up to date with `jsa-asr run --expdir {layout.root}`"
     # The data may have been deleted since, to save space.
     known = {*systems(config, layout), *(path.name for path in layout.decode("jsa").parent.glob("*"))}
-    system = system or next((name for name in _DEFAULT_SYSTEMS if name in known), "jsa")
+    system = system or next((name for name in DEFAULT_SYSTEMS if name in known), "jsa")
     if known and system not in known:
         raise UserError(f"{layout.root}: has no system {system}; choose from {', '.join(sorted(known))}")
     stamp = Stamp.read(layout.decode(system))

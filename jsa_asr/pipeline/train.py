@@ -36,7 +36,7 @@ _FINETUNED_WIDTH = 512  # of the Whisper that `finetune.learning_rate` suits
 
 
 def _transcribed(job: Job, speech: str, texts: Mapping[str, str], part: str = "proposal") -> Transcribed:
-    fits = job.system.recogniser.fits if part == "recogniser" else job.system.proposal.fits
+    fits = getattr(job.system, part).fits
     return Transcribed.checked(job.features(speech), texts, job.system.tokenizer, fits)
 
 
@@ -164,7 +164,7 @@ def finetune(config: Config, layout: Layout) -> None:
             decode_set(Job(config, layout, layout.models(teacher)), "unlabelled", "joint", folder.path / "parts", work)
         )
     job = Job(config, layout, layout.models(teacher), "finetuned")
-    rate = settings.learning_rate * min(1, _FINETUNED_WIDTH / job.system.recogniser.backbone.model.config.d_model)
+    rate = settings.learning_rate * min(1, _FINETUNED_WIDTH / job.system.recogniser.backbone.width)
     joint = start.joint if BACKBONE in start.joint else cautious([*start.joint, BACKBONE])
     saver = _checkpointer(job, folder, {"recogniser": rate}, settings, Tuning(search=start.search, joint=joint))
     labelled = _labelled(job, "recogniser")

@@ -75,8 +75,8 @@ def spell_out(words: Ngram, spellings: Sequence[tuple[int, ...]], vocab_size: in
         backoff_weight=np.concatenate([[0], backoff_weight, [0]]),
         start=len(keys) + 1,
     )
-    spelt_empty = np.exp(ngram.step(first, BOUNDARY)[0])
-    ngram.states["backoff_weight"][ngram.start] = np.log((1 - empty) / (1 - spelt_empty)).item()
+    spelt_empty = np.exp(ngram.step(first, BOUNDARY)[0].item())
+    ngram.states["backoff_weight"][ngram.start] = np.log((1 - float(empty)) / (1 - spelt_empty))
     return ngram
 
 

@@ -54,7 +54,7 @@ class Ngram:
     def with_frequencies(self, text: np.ndarray) -> Ngram:
         """Count the tokens of `text`. The floor keeps a token that is all but absent from being favoured wildly."""
         counts = np.bincount(text, minlength=self.vocab_size)[1:]
-        shares = counts / max(counts.sum(), 1)
+        shares = counts / max(int(counts.sum()), 1)
         logs = np.log(shares + 1 / (50 * self.vocab_size))
         return replace(self, log_frequencies=np.insert(logs - shares @ logs, BOUNDARY, 0).astype(np.float32))
 

@@ -1,4 +1,4 @@
-"""Choosing the backbone's layers: a small CTC recogniser is trained on each, and judged on speech that it has not seen."""
+"""Choosing the backbone's layers: a small CTC recogniser learns from each, and is judged on held-out speech."""
 
 import random
 from collections.abc import Mapping, Sequence

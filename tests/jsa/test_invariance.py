@@ -7,7 +7,7 @@ from itertools import product
 import pytest
 from jsa.enumerable import Table, invariance_error, successors
 
-from jsa_asr.jsa import Chain, HardEm, HeadState, HeadTail, Mis, Span, Top, kernels, span
+from jsa_asr.jsa import Chain, Delayed, HardEm, HeadState, HeadTail, Mis, Span, Top, kernels, span
 from jsa_asr.jsa.walkers import Walker
 
 EXACT, WRONG = 1e-12, 1e-3
@@ -126,3 +126,24 @@ def test_a_new_chain_starts_in_the_head_drawn_by_the_target(kernel):
     first, second = (successors(table, [kernel], Chain(state)) for state in table.heads[0])
     expected = {state: (3.0 * first[state] + 1.1 * second[state]) / 4.1 for state in first | second}
     assert dict(successors(table, [kernel], Chain())) == pytest.approx(expected, abs=EXACT)
+
+
+CORRECTION = {(): 4.0, (1,): 0.2, (2,): 1.5, (1, 1): 0.7}
+
+
+def delayed_error(kernel, head, correction=CORRECTION):
+    """The kernel sees the target without the correction, and the whole must be left invariant."""
+    rough = Table({state: weight / CORRECTION[state] for state, weight in TARGET.items()}, PROPOSAL, head)
+    delayed = Delayed(kernel, Table(correction, {}, []).log_target)
+    reached = {state: successors(rough, [delayed], Chain(state)) for state in TARGET}
+    return sum(abs(sum(TARGET[h] * reached[h][state] for h in TARGET) - TARGET[state]) for state in TARGET)
+
+
+@pytest.mark.parametrize("head", HEADS.values(), ids=HEADS)
+@pytest.mark.parametrize("kernel", [Mis(1), Mis(2), HeadTail(1), HeadTail(2), HeadTail(1, steps=2), Span(2)], ids=str)
+def test_delayed_acceptance_is_exact(kernel, head):
+    assert delayed_error(kernel, head) < EXACT
+
+
+def test_delayed_acceptance_fails_without_its_correction():
+    assert delayed_error(HeadTail(2), HEADS["head"], dict.fromkeys(TARGET, 1.0)) > WRONG

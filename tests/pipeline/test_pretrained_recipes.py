@@ -1,4 +1,4 @@
-"""The pretrained proposals through every stage: tiny random models, on a little of the smoke corpus."""
+"""Pretrained backbones through every stage: tiny random models, on a little of the smoke corpus."""
 
 import json
 import shutil
@@ -8,112 +8,194 @@ from pathlib import Path
 import pytest
 import soundfile
 import tiny_models
+import transformers
 import yaml
+from commands import jsa_asr as command
+from killing import outcome
 
 import jsa_asr
 from jsa_asr.cli.run import run
+from jsa_asr.data import kaldi
 from jsa_asr.data.text import normalise
 from jsa_asr.errors import UserError
+from jsa_asr.experts.whisper.expert import WhisperExpert
 from jsa_asr.pipeline import recipes
-from jsa_asr.pipeline.export import export
 from jsa_asr.pipeline.saved_model import find_model
+from jsa_asr.training.loop import Loop
 
 CONF = Path(__file__).parents[2] / "conf"
 TINY = """
-corpus: {name: smoke, language: cs, options: {labelled: 4, unlabelled: 5, dev: 3, test: 2, text: 50}}
+corpus: {name: smoke, language: cs, options: {labelled: 6, unlabelled: 5, dev: 2, test: 2, text: 50}}
 model:
-  frontend: {layers: [-1], width: 8}
+  frontend: {width: 8}
+  recogniser: {beam: 2}
+  proposal: {width: 16, layers: 1, decoder_width: 32}
   ngram: {order: 3}
+  prior: {width: 8, layers: 1}
   channel: {width: 16, layers: 1}
 pretrain:
-  proposal: {epochs: 2, min_steps: 0, learning_rate: 0.01, validations: 1, beam: 3, nbest: 3, searches: 1}
+  proposal: {epochs: 2, min_steps: 0, validations: 1, beam: 3, nbest: 3, searches: 1}
   prior: {steps: 1, batch_tokens: 64}
   channel: {epochs: 1, min_steps: 0, beam: 3, nbest: 3}
-jsa: {epochs: 2, finishing_steps: 0, validations: 1, beam: 3, nbest: 3, searches: 1, span_steps: 2, max_degenerate: 1}
+jsa: {epochs: 2, min_steps: 0, batch_seconds: 3, finishing_steps: 0, beam: 3, nbest: 3, searches: 1, max_degenerate: 1}
+finetune: {min_steps: 40, learning_rate: 0.02, validations: 1}
 decode: {beam: 3, nbest: 3, searches: 1}
-run: {ngpu: 0}
+run: {ngpu: 0, mixed_precision: false}
 """
-FLOAT32 = "run.mixed_precision=false"  # as transformers runs
-LETTERS = ["Ġa", "ĠA", "Ġk", "."]  # with so few tokens, a random Whisper ends its sentences
+LETTERS = [*"aoeimnks", "Ġ", "Ġa", "Ġk", "an"]
 
 
-def run_tiny(folder, model, *assignments, recipe="whisper", blocks=()):
+@pytest.fixture
+def whisper(tmp_path):
+    return tiny_models.whisper(tmp_path / "whisper", LETTERS, positions=32, layers=(4, 1))
+
+
+def run_tiny(folder, model, *assignments, recipe="custom", blocks=(), name="exp"):
     (folder / "tiny.yaml").write_text(TINY)
     config = [*(CONF / name for name in blocks), folder / "tiny.yaml"]
-    run(recipe=recipe, expdir=folder / "exp", config=config, model=model, assignments=list(assignments))
-    rows = json.loads((folder / "exp" / "results.json").read_text())
-    return list(dict.fromkeys(row["system"] for row in rows))
+    run(recipe=recipe, expdir=folder / name, config=config, model=model, assignments=list(assignments))
+    return list(dict.fromkeys(row["system"] for row in json.loads((folder / name / "results.json").read_text())))
 
 
-def latents(folder):
-    return (folder / "exp" / "jsa" / "latents.txt").read_text().splitlines()
+def record(path):
+    return json.loads(path.read_text())
 
 
-def check_export(folder, *pretrained):
-    """It stands alone, and both we and transformers get from it what the experiment gave."""
-    from transformers import pipeline
+def held_out_audio(folder):
+    return [soundfile.read(path, dtype="float32")[0] for path in sorted((folder / "exp/data/source").glob("test*.wav"))]
 
-    audio = [soundfile.read(path, dtype="float32")[0] for path in (folder / "exp/data/source").glob("test*.wav")]
-    trained = jsa_asr.load(folder / "exp", "supervised", "cpu")
-    expected, greedy = trained.transcribe(audio, 16000), trained.transcribe(audio, 16000, mode="greedy", words=False)
-    export(find_model(folder / "exp", "supervised"), folder / "written")
+
+def exported(folder, *pretrained, system=None):
+    """An export that stands alone, and gives what stage 4 gave."""
+    audio, trained = held_out_audio(folder), jsa_asr.load(folder / "exp", system, "cpu")
+    expected = trained.transcribe(audio, 16000)
+    name = system or ("finetuned" if (folder / "exp/finetuned").exists() else "jsa")
+    assert [one.text for one in expected] == [*kaldi.read_text(folder / f"exp/decode/{name}/joint/test/text").values()]
+    assert not command("export", folder / "exp", folder / "written", "--system", name).failed
     for gone in (folder / "exp", *pretrained):
         shutil.rmtree(gone)
     moved = (folder / "written").rename(folder / "moved")
-    found = jsa_asr.load(moved, device="cpu").transcribe(audio, 16000)
-    theirs = pipeline("automatic-speech-recognition", model=str(moved), device="cpu")
-    assert any(one.text for one in expected)
-    for one, other in zip(expected, found, strict=True):
+    for one, other in zip(expected, jsa_asr.load(moved, device="cpu").transcribe(audio, 16000), strict=True):
         assert other.text == one.text
         assert other.confidence == pytest.approx(one.confidence, abs=1e-3)
-    for samples, one in zip(audio, greedy, strict=True):
-        text = normalise(theirs(samples)["text"])
-        assert text == one.text or (len(one.text) > 12 and text.startswith(one.text))  # we cut loops short
+    return moved, audio
 
 
-def test_whisper_with_transcripts_and_a_hub_prior(tmp_path):
-    letters = [*"aoeimnks", "Ġ", "Ġa", "Ġk", "an"]
-    model, prior = tiny_models.whisper(tmp_path / "whisper", letters), tiny_models.language_model(tmp_path / "lm")
-    systems = run_tiny(
-        tmp_path, model, f"model.prior.model={prior}", "compare=[pseudo_label]", FLOAT32, blocks=["priors/hub.yaml"]
-    )
+def check_in_transformers(moved, audio):
+    theirs = transformers.pipeline("automatic-speech-recognition", model=str(moved), device="cpu")
+    ours = [one.text for one in jsa_asr.load(moved, device="cpu").transcribe(audio, 16000, mode="greedy", words=False)]
+    assert ours == [normalise(theirs(samples)["text"]) for samples in audio] and any(ours)
+
+
+def test_whisper_is_an_expert_and_what_stage_1_chose_is_saved(tmp_path, whisper):
+    prior = tiny_models.language_model(tmp_path / "lm")
+    systems = run_tiny(tmp_path, whisper, f"model.prior={{kind: hub, model: {prior}}}", "compare=[pseudo_label]")
     assert systems == ["pretrained", "supervised", "pseudo_label", "jsa"]
-    assert len(latents(tmp_path)) == 5
-    check_export(tmp_path, model, prior)
+    choices = record(tmp_path / "exp/features/whitening/choices.json")
+    layers = choices["frontend"]["layers"]
+    assert len(choices["probe"]) == 4 and str(max(choices["probe"], key=choices["probe"].get)) not in map(str, layers)
+    assert f"layers {', '.join(map(str, layers))}" in (tmp_path / "exp/RESULTS.md").read_text()
+    targets = {name: record(tmp_path / f"exp/{name}/weights.json")["target"] for name in ("jsa", "pseudo_label")}
+    assert {"backbone", "channel"} < set(targets["jsa"]) == {"channel", *targets["pseudo_label"]}
+    assert "channel" not in targets["pseudo_label"]
+    assert {"backbone", "channel"} < set(record(tmp_path / "exp/decode/pseudo_label/weights.json")["joint"])
+
+    moved, _ = exported(tmp_path, whisper, prior)
+    assert record(moved / "jsa_asr.json")["model"]["frontend"].items() >= choices["frontend"].items()
+
+
+def test_a_backbone_that_dev_drops_costs_nothing_more(tmp_path, whisper, capsys):
+    learns = [
+        "pretrain.proposal={min_steps: 150, batch_seconds: 6, learning_rate: 0.02}",
+        "pretrain.channel.min_steps=30",
+    ]
+    run_tiny(tmp_path, whisper, "corpus.options={labelled: 20, dev: 24, noise: 0.05, variation: 0.02}", *learns)
+    assert "does not help on dev, so it is dropped" in capsys.readouterr().err
+    assert not (tmp_path / "exp/nbest/joint").exists()
+    moved, _ = exported(tmp_path, whisper)
+    assert not any("decoder" in name for name in jsa_asr.load(moved).system.backbone.state_dict())
+
+
+def test_a_language_that_whisper_lacks_has_no_pretrained_row(tmp_path, whisper, capsys):
+    assert run_tiny(tmp_path, whisper, "corpus.language=qu") == ["supervised", "jsa"]
+    assert "cannot transcribe qu, so only its encoder is used" in capsys.readouterr().err
+
+
+def test_the_whisper_recipe_gives_a_fine_tuned_whisper_back(tmp_path, whisper):
+    assert run_tiny(tmp_path, whisper, recipe="whisper") == ["pretrained", "supervised", "jsa", "finetuned"]
+    rows = record(tmp_path / "exp/results.json")
+    greedy = {row["system"]: row["cer"] for row in rows if (row["mode"], row["set"]) == ("greedy", "test")}
+    assert greedy["finetuned"] < greedy["pretrained"]
+    moved, audio = exported(tmp_path, whisper)
+    assert record(moved / "jsa_asr.json")["system"] == "finetuned"
+    check_in_transformers(moved, audio)
 
 
 @pytest.mark.parametrize("without", ["[labelled]", "[labelled,dev]"])
-def test_whisper_with_no_transcripts(tmp_path, capsys, without):
-    model = tiny_models.whisper(tmp_path / "whisper", LETTERS)
-    systems = run_tiny(tmp_path, model, f"corpus.without={without}", blocks=["proposals/whisper_decoder.yaml"])
-    assert systems == ["pretrained", "jsa"]
-    assert len(latents(tmp_path)) == 5
-    assert {word for line in latents(tmp_path) for word in line.split()[1:]} <= {"a", "k"}
+def test_whisper_with_no_transcripts(tmp_path, whisper, capsys, without):
+    assert run_tiny(tmp_path, whisper, f"corpus.without={without}") == ["pretrained", "jsa"]
+    assert len((tmp_path / "exp/jsa/latents.txt").read_text().splitlines()) == 5
     assert ("there is no dev set" in capsys.readouterr().err) == ("dev" in without)
+    check_in_transformers(*exported(tmp_path, whisper, system="pretrained"))
 
 
-def test_whispers_greedy_transcripts_are_in_full_precision_as_in_transformers(tmp_path):
-    folder = tiny_models.whisper(tmp_path / "whisper", LETTERS)
-    run_tiny(tmp_path, folder, "corpus.without=[labelled,dev]", blocks=["proposals/whisper_decoder.yaml"])
-    model, audio = jsa_asr.load(tmp_path / "exp", device="cpu"), sorted((tmp_path / "exp/data/source").glob("*.wav"))
+def test_a_run_that_is_stopped_anywhere_ends_as_an_unbroken_one(tmp_path, whisper, monkeypatch):
+    settings = "run={mixed_precision: true, checkpoint_seconds: 0, shard_utterances: 2}", "jsa.span_steps=2"
+    run_tiny(tmp_path, whisper, *settings, name="unbroken")
+    calls, stops = [0], 0
+    for owner, name, method in [(Loop, "step", Loop.step), (WhisperExpert, "score", WhisperExpert.score)]:
+
+        def dying(*arguments, whole=method):
+            calls[0] += 1
+            if calls[0] % 9 == 0:
+                raise KeyboardInterrupt
+            return whole(*arguments)
+
+        monkeypatch.setattr(owner, name, dying)
+    while not (tmp_path / "exp/results.json").exists() and stops < 40:
+        try:
+            run_tiny(tmp_path, whisper, *settings)
+        except KeyboardInterrupt:
+            stops += 1
+    assert stops > 3 and outcome(tmp_path / "exp", systems=3) == outcome(tmp_path / "unbroken", systems=3)
+
+
+def test_whispers_greedy_transcripts_are_in_full_precision_as_in_transformers(tmp_path, whisper):
+    run_tiny(tmp_path, whisper, "corpus.without=[unlabelled]")
+    model, audio = jsa_asr.load(tmp_path / "exp", "pretrained", "cpu"), held_out_audio(tmp_path)
 
     def greedy(bfloat16):
-        extractor = replace(model.extractor, device=replace(model.extractor.device, bfloat16=bfloat16))
-        return replace(model, extractor=extractor).transcribe(audio, mode="greedy")
+        frontend = replace(model.frontend, device=replace(model.frontend.device, bfloat16=bfloat16))
+        return replace(model, frontend=frontend).transcribe(audio, 16000, mode="greedy")
 
     assert greedy(True) == greedy(False)
 
 
-def test_wav2vec2_with_transcripts(tmp_path):
-    model, blocks = tiny_models.wav2vec2(tmp_path / "model"), ["frontends/wav2vec2.yaml", "proposals/wav2vec2.yaml"]
-    assert run_tiny(tmp_path, model, FLOAT32, recipe="custom", blocks=blocks) == ["supervised", "jsa"]
-    assert len(latents(tmp_path)) == 5
-    check_export(tmp_path, model)
+@pytest.mark.parametrize(("kind", "letters"), [("wav2vec2", "AOEIMNKS|"), ("mms", {"eng": "ab|", "ces": "aoeimnks|"})])
+def test_a_checkpoints_ctc_head_is_an_expert(tmp_path, kind, letters):
+    model = tiny_models.wav2vec2(tmp_path / "model", kind, letters=letters)
+    assert run_tiny(tmp_path, model, blocks=["frontends/wav2vec2.yaml"]) == ["pretrained", "supervised", "jsa"]
+    assert "backbone" in find_model(tmp_path / "exp").description.weights.joint
+    exported(tmp_path, model)
 
 
-def test_wav2vec2_with_no_transcripts_is_refused(tmp_path):
-    with pytest.raises(UserError, match="no transcribed speech to start from"):
-        run_tiny(tmp_path, None, "corpus.without=[labelled]", recipe="custom", blocks=["proposals/wav2vec2.yaml"])
+@pytest.mark.parametrize(
+    ("assignments", "recipe", "message"),
+    [
+        (
+            ["corpus.without=[labelled]", "corpus.language=qu"],
+            "custom",
+            "no transcribed speech .* cannot transcribe qu",
+        ),
+        (["corpus.without=[labelled]", "model.frontend.kind=log_mel"], "custom", "no transcribed speech to start from"),
+        (["corpus.language=qu"], "whisper", "cannot be fine-tuned; give the closest language"),
+        (["model.frontend.layers=[5]"], "custom", "has 4 layers"),
+    ],
+)
+def test_what_the_backbone_cannot_do_is_refused_before_its_pass(tmp_path, whisper, assignments, recipe, message):
+    with pytest.raises(UserError, match=message):
+        run_tiny(tmp_path, whisper, *assignments, recipe=recipe)
+    assert not (tmp_path / "exp/features/whitening/whitening.safetensors").exists()
 
 
 @pytest.mark.parametrize("path", sorted(CONF.rglob("*.yaml")), ids=lambda path: path.stem)
@@ -123,12 +205,6 @@ def test_each_building_block_is_a_valid_config(path):
     assert dict(recipes.flattened(tree)).items() <= built.items()
 
 
-def test_the_model_flag_names_the_proposal_and_a_frontend_of_its_kind(capsys):
+def test_the_model_flag_names_the_backbone(capsys):
     run(recipe="whisper", model="mine", print_config=True)
-    model = yaml.safe_load(capsys.readouterr().out)["model"]
-    assert model["proposal"]["model"] == model["frontend"]["model"] == "mine"
-
-
-def test_a_mistyped_setting_of_whisper_gets_the_nearest():
-    with pytest.raises(UserError, match=r"^model\.proposal\.lora_rnk: .* model\.proposal\.lora_rank\?"):
-        run(recipe="whisper", assignments=["model.proposal.lora_rnk=4"])
+    assert yaml.safe_load(capsys.readouterr().out)["model"]["frontend"]["model"] == "mine"

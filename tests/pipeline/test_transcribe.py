@@ -11,11 +11,13 @@ from commands import jsa_asr, refusal
 from corpora import audio, write
 
 import jsa_asr as package
-from jsa_asr.data import kaldi, pauses, pieces
+from jsa_asr.audio import pauses
+from jsa_asr.data import kaldi
 from jsa_asr.data.utterance import Utterance
-from jsa_asr.errors import UserError
-from jsa_asr.inference.confidence import matched
 from jsa_asr.decoding.config import MODES
+from jsa_asr.errors import UserError
+from jsa_asr.inference import segments
+from jsa_asr.inference.confidence import matched
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +59,7 @@ def test_every_mode_gives_what_stage_4_did_with_words_or_without(smoke, model, m
 
 
 def test_results_keep_the_input_order_across_windows(model, clips, monkeypatch):
-    monkeypatch.setattr(pieces, "WINDOW_SECONDS", 4)
+    monkeypatch.setattr(segments, "WINDOW_SECONDS", 4)
     backwards = clips[::-1]
     assert [t.text for t in model.transcribe(path for path, _ in backwards)] == [text for _, text in backwards]
 
@@ -122,12 +124,12 @@ def test_silence_is_empty_and_a_brief_clip_is_no_trouble(model, clips):
 
 
 def test_a_quiet_recording_is_silence_only_if_it_has_no_voice(clips, any_sound_is_speech):
-    assert not pieces.is_silent(soundfile.read(clips[0][0], dtype="float32")[0] / 100)
+    assert not segments.is_silent(soundfile.read(clips[0][0], dtype="float32")[0] / 100)
 
 
 def test_a_long_recording_is_cut_at_pauses_and_timed_from_its_start(model, clips, any_sound_is_speech, monkeypatch):
     monkeypatch.setattr(pauses, "PADDING", 0)  # the tiny model has never heard digital silence
-    monkeypatch.setattr(pieces, "WINDOW_SECONDS", 10)
+    monkeypatch.setattr(segments, "WINDOW_SECONDS", 10)
     samples, spans = end_to_end(clips, 1)
     whole = model.transcribe(samples, 16000)
     assert whole.duration == len(samples) / 16000 > 60
@@ -142,7 +144,7 @@ def test_reading_a_long_recording_holds_only_a_window(any_sound_is_speech):
     second = np.full(16000, 0.1, np.float32)
     blocks = (second * (number % 10 < 9) for number in range(3600))  # 230 MB
     tracemalloc.start()
-    for window in pieces.windows(pieces.pieces(Utterance("a", ""), blocks)):
+    for window in segments.windows(pieces.pieces(Utterance("a", ""), blocks)):
         last = window[-1]
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()

@@ -12,7 +12,6 @@ BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 
 
 def test_the_benchmark_gives_its_peer_the_same_model(tmp_path, monkeypatch):
-    pytest.importorskip("flashlight.lib.text")
     monkeypatch.syspath_prepend(BENCHMARKS)  # as running a script there does
     write_arpa = runpy.run_path(str(BENCHMARKS / "beam_search.py"))["write_arpa"]
     pieces, rng = ["<blank>", "<unk>", "▁", "a", "b"], np.random.default_rng(0)

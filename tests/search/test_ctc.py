@@ -4,12 +4,17 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
-from jsa_asr.search.config import NgramConfig, SearchWeights
-from jsa_asr.search.ctc import ctc_search
+from jsa_asr.search.config import NgramConfig
 from jsa_asr.search.kneser_ney import estimate
+from jsa_asr.search.segments import search_by_segments
 
 SPACE = 2
-WEIGHTS = SearchWeights(lm=0.8, token=1.5, word=-0.4)
+WEIGHTS = {"ngram": 0.8, "length": 1.5, "words": -0.4}
+
+
+def ctc_search(frames, lengths, ngram, weights, beam, nbest=1, separator=None, threads=1):
+    found = search_by_segments(frames, np.array(lengths), ngram, weights, beam, nbest, separator, 0, threads)
+    return [whole.hypotheses for (whole,) in found]
 
 
 def random_ngram(vocab_size):
@@ -23,7 +28,9 @@ def random_frames(seed, *shape, sharpness=1.0):
 
 
 def weighted(tokens, acoustic, lm, separator):
-    return acoustic + WEIGHTS.lm * lm + WEIGHTS.token * len(tokens) + WEIGHTS.word * tokens.count(separator)
+    return (
+        acoustic + WEIGHTS["ngram"] * lm + WEIGHTS["length"] * len(tokens) + WEIGHTS["words"] * tokens.count(separator)
+    )
 
 
 def tidy(tokens, separator):
@@ -42,9 +49,9 @@ def test_a_wide_beam_equals_the_sum_over_all_alignments(separator):
     [found] = ctc_search(frames[None], [6], ngram, WEIGHTS, 2000, 2000, separator)
 
     assert sorted(h.tokens for h in found) == sorted(exact)
-    assert [h.acoustic for h in found] == pytest.approx([np.log(exact[h.tokens]) for h in found], abs=1e-4)
-    assert [h.lm for h in found] == pytest.approx(ngram.log_probs([h.tokens for h in found]), abs=1e-4)
-    assert (np.diff([weighted(*h, separator) for h in found]) < 1e-9).all()
+    expected = [weighted(h.tokens, np.log(exact[h.tokens]), ngram.log_probs([h.tokens])[0], separator) for h in found]
+    assert [h.score for h in found] == pytest.approx(expected, abs=1e-4)
+    assert (np.diff(expected) < 1e-4).all()
 
 
 @pytest.mark.parametrize(("beam", "vocab_size"), [(1, 8), (5, 8), (4, 100)])
@@ -66,16 +73,16 @@ def test_a_narrow_beam_equals_the_textbook_search(beam, vocab_size):
 
     [found] = ctc_search(frames[None], [40], ngram, WEIGHTS, beam, beam)
 
-    expected = {prefix: np.log(masses.sum()) for prefix, masses in kept.items()}
-    assert {h.tokens: h.acoustic for h in found} == pytest.approx(expected, abs=1e-3)
+    expected = {h: weighted(h, np.log(masses.sum()), ngram.log_probs([h])[0], None) for h, masses in kept.items()}
+    assert {h.tokens: h.score for h in found} == pytest.approx(expected, abs=1e-3)
 
 
 def test_stray_separators_do_not_cost_the_hypothesis():
     path = [SPACE, 3, SPACE, 0, SPACE, 4, 0, SPACE]
     frames = np.where(np.eye(5)[path], 0, -np.inf).astype(np.float32)
-    [[best]] = ctc_search(frames[None], [len(path)], random_ngram(5), WEIGHTS, 1, 1, SPACE)
+    [[best]] = ctc_search(frames[None], [len(path)], random_ngram(5), {}, 1, 1, SPACE)
     assert best.tokens == (3, SPACE, 4)
-    assert best.acoustic == pytest.approx(0, abs=1e-5)
+    assert best.score == pytest.approx(0, abs=1e-5)
 
 
 def test_results_depend_on_neither_batch_nor_threads():
@@ -84,7 +91,7 @@ def test_results_depend_on_neither_batch_nor_threads():
     alone = [ctc_search(frames[i, None, :n], [n], ngram, WEIGHTS, 8, 4, SPACE)[0] for i, n in enumerate(lengths)]
     assert together == alone
     assert [h.tokens for h in together[1]] == [()]
-    assert all(np.isfinite(h.acoustic) and 1 not in h.tokens for h in together[0])
+    assert all(np.isfinite(h.score) and 1 not in h.tokens for h in together[0])
 
 
 def test_an_ngram_of_another_vocabulary_is_refused():

@@ -101,7 +101,8 @@ class Decoder(ABC):
         utterances = _Grid(forest.rows, len(self.speech), self.device)
 
         def attend_to_text(x: Tensor) -> Tensor:
-            return trees.flat(_attend(*_heads(trees.padded(x), self.head_width).chunk(3, 1), bias=visible))
+            queries, keys, values = _heads(trees.padded(x), self.head_width).chunk(3, 1)
+            return trees.flat(_attend(queries, keys, values, visible))
 
         def attend_to_speech(memory: Sequence[Tensor], x: Tensor) -> Tensor:
             return utterances.flat(_attend(_heads(utterances.padded(x), self.head_width), *memory))
@@ -158,9 +159,8 @@ class DecoderStepper:
             if move is not None:
                 seen = torch.cat([move.inherit(earlier[len(self.past)]), seen], 2)
             self.past.append(seen.unflatten(0, (utterances, -1)))
-            return _attend(
-                queries, *seen.chunk(2, 1), bias=(depths[:, None] >= depths).float().log() if move is None else None
-            )
+            keys, values = seen.chunk(2, 1)
+            return _attend(queries, keys, values, (depths[:, None] >= depths).float().log() if move is None else None)
 
         def attend_to_speech(memory: Sequence[Tensor], x: Tensor) -> Tensor:
             return _attend(_heads(x.reshape(utterances, -1, x.shape[2]), decoder.head_width), *memory).reshape(x.shape)

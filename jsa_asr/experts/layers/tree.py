@@ -38,7 +38,7 @@ class Forest(NamedTuple):
             paths[number] = np.array(path[1:])
         tokens, depths, owners, trees = np.array(nodes).T
         visible = np.tile(np.eye(np.bincount(trees).max(), dtype=bool), (len(roots), 1, 1, 1))
-        for path in paths:
-            local = path - path[0]
-            visible[trees[path[0]], 0, local[:, None], local] = np.tri(len(path), dtype=bool)
+        for along in paths:
+            local = along - along[0]
+            visible[trees[along[0]], 0, local[:, None], local] = np.tri(len(along), dtype=bool)
         return cls(tokens, depths, owners, trees, visible, [path[len(prefix) - 1 :] for path in paths])

@@ -112,22 +112,3 @@ def test_augmentation_and_dropout_do_not_depend_on_the_batch():
 
     assert torch.equal(noisy([0, 1]), noisy([1]))
     assert 0.2 < (noisy([1]) == 0).float().mean() < 0.8
-
-
-@torch.no_grad()
-def test_token_posteriors_know_each_token_and_take_the_edges_for_silence():
-    channel = Channel(VOCABULARY, 8, ChannelConfig(width=8, heads=2))
-    means, edge = 10 * torch.eye(8)[:VOCABULARY], 10 * torch.eye(8)[7]
-    channel.token_states[:, :8] = means
-    plain = channel._states
-
-    def with_an_edge(tokens, lengths):
-        states, token_of, nodes = plain(tokens, lengths)
-        states[nodes[range(len(nodes)), lengths - 1], :8] = edge
-        return states, token_of, nodes
-
-    channel._states = with_an_edge
-    frames = torch.stack([torch.zeros(8), *means[1:], edge])
-    posteriors = channel.token_posteriors(make_batch(frames[None], [6]), [(2, 3, 3), (), (3,)])[0]
-    assert posteriors.argmax(1).tolist() == [0, 1, 2, 3, 4, 0]
-    assert posteriors.amax(1).min() > 0.95

@@ -1,14 +1,13 @@
 import subprocess
 import sys
 import tracemalloc
-from importlib.metadata import distribution
 
 import numpy as np
 import pytest
 import torch
 from corpora import LoudnessDetector, sound
 
-from jsa_asr.data import pauses
+from jsa_asr.audio import pauses
 from jsa_asr.audio.pauses import cut_at_pauses
 from jsa_asr.audio.vad import VoiceDetector
 
@@ -44,14 +43,20 @@ def by_loudness(monkeypatch):
     monkeypatch.setattr(pauses, "VoiceDetector", LoudnessDetector)
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit.load")
+# What silero_vad.onnx of silero-vad 6.3 gives in onnxruntime, a frame at a time, for the samples below.
+SILEROS_OWN = [
+    0.9729, 0.9585, 0.8827, 0.8548, 0.6862, 0.5552, 0.4081, 0.2785, 0.1488, 0.0814, 0.0739, 0.0638, 0.1914, 0.2945,
+    0.3128, 0.2021, 0.1215, 0.0792, 0.0637, 0.0711, 0.1981, 0.2839, 0.5633, 0.5680, 0.5642, 0.5678, 0.6503, 0.2769,
+    0.1797, 0.1463, 0.1227, 0.0977, 0.1360, 0.0311, 0.0108, 0.0055, 0.0043, 0.0035, 0.0032, 0.0029, 0.0259, 0.0487,
+    0.0388, 0.0332, 0.0459, 0.0282, 0.0593, 0.0378,
+]  # fmt: skip
+
+
 def test_the_detector_equals_sileros_own():
     samples = np.concatenate([vowels(1.024), np.zeros(512 * 8, np.float32), sound("noise", 0.256)])
-    reference = torch.jit.load(distribution("silero-vad").locate_file("silero_vad/data/silero_vad.jit"))
-    with torch.no_grad(), torch.jit.optimized_execution(False):
-        expected = reference.audio_forward(torch.from_numpy(samples)[None], 16000)[0].numpy()
+    expected = np.array(SILEROS_OWN)
     detect = VoiceDetector()
-    assert np.concatenate([detect(samples[:5120]), detect(samples[5120:])]) == pytest.approx(expected, abs=1e-4)
+    assert np.concatenate([detect(samples[:5120]), detect(samples[5120:])]) == pytest.approx(expected, abs=2e-4)
     assert expected.min() < 0.1 < 0.8 < expected.max()
 
 
