@@ -24,7 +24,7 @@ def system_of(kind="log_mel", model="", language=None, letters=(TOKENIZER, NGRAM
         frontend={"kind": kind, "model": model, "width": WIDTH},
         recogniser={"enabled": bool(language), "language": language, **(recogniser or {})},
         proposal={"width": 16, "layers": 2, "decoder_width": 32, **proposal},
-        prior=SMALL,
+        prior=SMALL | {"kind": "transformer"},
         channel=SMALL,
     )
     return System(config, *letters, CPU)

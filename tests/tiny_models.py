@@ -25,8 +25,10 @@ def letters_and_ngram(sentences):
     return tokenizer, estimate(text, tokenizer.size, NgramConfig(order=3), tokenizer.separator).with_frequencies(text)
 
 
-def whisper(folder, allowed=None, multilingual=True, mel_bins=80, positions=448, dtype=torch.float32, layers=(2, 2)):
-    """`allowed` are the only text tokens that it does not suppress."""
+def whisper(
+    folder, allowed=None, multilingual=True, mel_bins=80, positions=448, dtype=torch.float32, layers=(2, 2), ending=0.0
+):
+    """`allowed` are the only text tokens that it does not suppress. `ending` is added to the end's logit."""
     torch.manual_seed(0)
     end, start = VOCABULARY[END], VOCABULARY[SPECIAL[0]]
     ids = {"bos_token_id": end, "eos_token_id": end, "pad_token_id": end, "decoder_start_token_id": start}
@@ -43,6 +45,9 @@ def whisper(folder, allowed=None, multilingual=True, mel_bins=80, positions=448,
     for parameter in model.parameters():
         if parameter.ndim == 1:
             parameter.data += 0.1 * torch.randn_like(parameter)
+    norm = model.model.decoder.layer_norm
+    norm.weight.data[0], norm.bias.data[0] = 0, 1
+    model.model.decoder.embed_tokens.weight.data[end, 0] += ending
     languages = {
         "lang_to_id": {token: VOCABULARY[token] for token in ("<|en|>", "<|cs|>")},
         "task_to_id": {task: VOCABULARY[f"<|{task}|>"] for task in ("translate", "transcribe")},

@@ -25,6 +25,6 @@ class FrontendConfig(Settings):
 class RecogniserConfig(Settings):
     enabled: bool = Field(True, description="Whether the backbone's own decoder or CTC head is an expert.")
     model: str | None = Field(None, description="Another model to take it from, at the cost of a second encoder.")
-    beam: PositiveInt = Field(5, description="Hypotheses that Whisper's search keeps.")
+    beam: PositiveInt = Field(3, description="Hypotheses that Whisper's search keeps.")
     leads: bool = Field(False, description="Whether modes greedy and lm use it in place of the proposal.")
     language: str | None = Field(None, description="The model's code for the language. Default: stage 1 finds it.")

@@ -5,6 +5,7 @@ in attention as the many that it replaces, stand for the padding. Beside them go
 padding in which the encoder keeps what it knows of the whole, and without which the decoder is lost.
 """
 
+import copy
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -52,7 +53,10 @@ class Whisper(Backbone):
         if self.registers:  # without them, as in format 1, the stand-ins always need room
             self.longest = WINDOW
             transformers.AttentionInterface.register("jsa_asr", _attention)
-            self.encoder.config._attn_implementation = "jsa_asr"
+            config = copy.copy(self.encoder.config)  # the decoder shares the original
+            config._attn_implementation = "jsa_asr"
+            for layer in self.encoder.layers:
+                layer.self_attn.config = config
 
     @property
     def encoder(self) -> Any:
@@ -109,12 +113,13 @@ class Whisper(Backbone):
         frames = np.array(list(map(frame_count, waveforms)))
         heard = np.minimum(frames + MARGIN, WINDOW)
         size = int(heard.max())
-        spectrograms = self.log_mel.spectrogram(waveforms, size + 4)
+        spectrograms = self.log_mel.spectrogram(waveforms, min(size + 4, WINDOW))
         if augment:
             spectrograms = torch.cat([augment(spectrograms[..., : 2 * size]), spectrograms[..., 2 * size :]], 2)
         x, positions = self._convolved(spectrograms), self.encoder.embed_positions.weight
         places, counts = map(np.stack, zip(*map(self._padding, heard), strict=True))
-        x = torch.cat([x[:, :size] + positions[:size], x[:, size, None] + positions[upload(places, x.device)]], 1)
+        silence = x[range(len(x)), np.minimum(heard, WINDOW - 1), None]
+        x = torch.cat([x[:, :size] + positions[:size], silence + positions[upload(places, x.device)]], 1)
         counts = np.concatenate([np.arange(size) < heard[:, None], counts], 1)
         bias = upload(counts.astype(np.float32), x.device).log()
         hidden = {}
@@ -125,10 +130,8 @@ class Whisper(Backbone):
         encodings = [Encoding(standardised([hidden[n][row, :end] for n in layers])) for row, end in enumerate(frames)]
         if self.language:
             outputs = torch.cat([self.encoder.layer_norm(x), bias[..., None]], 2)
-            used = (upload(np.flatnonzero(own), x.device) for own in counts)
-            return [
-                own._replace(output=output[rows]) for own, output, rows in zip(encodings, outputs, used, strict=True)
-            ]
+            for row, own in enumerate(counts):
+                encodings[row] = Encoding(encodings[row].layers, outputs[row, upload(np.flatnonzero(own), x.device)])
         return encodings
 
     def with_full_padding(self, waveforms: Sequence[np.ndarray]) -> Tensor:

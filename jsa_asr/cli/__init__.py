@@ -30,6 +30,8 @@ def main() -> None:
     for name in ("RANK", "LOCAL_RANK", "WORLD_SIZE"):  # a cluster may set them, but only our workers are ranks
         os.environ.pop(name, None)
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch then has few page faults on its large tensors
+    for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(name, "256")  # oneDNN keeps a kernel and its buffers for each shape that it has met
     if isinstance(sys.stdout, io.TextIOWrapper):  # results are read back as UTF-8, whatever the locale
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:

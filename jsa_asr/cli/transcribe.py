@@ -1,7 +1,6 @@
 """`jsa-asr transcribe`."""
 
 import gc
-import os
 import sys
 from pathlib import Path
 from typing import Annotated, Literal
@@ -41,9 +40,6 @@ def transcribe(
     saved = find_model(model, system)
     utterances = list_utterances(audio, encoding)
     output = Output(utterances, format, out_dir, force)
-    # oneDNN keeps a kernel and its buffers for each shape that it has met, and few shapes come twice.
-    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
-    os.environ.setdefault("LRU_CACHE_CAPACITY", "64")
     # Importing torch makes a million objects that never die, and the collector would keep walking them.
     gc.disable()
     try:

@@ -10,7 +10,7 @@ from jsa_asr.weights import Weights
 
 SEARCH = "search"  # among the weights of mode lm: the score that the search gave
 # Not tuned, so that one list serves every system. The ranking corrects them.
-_BACKBONE_SEARCH = {"ngram": 0.3, "length": 0.35}
+_BACKBONE_SEARCH = {"ngram": 0.3, "length": 0.4}
 
 
 def searched(panel: Panel, name: str, search: Weights, beam: int, nbest: int) -> Lists:

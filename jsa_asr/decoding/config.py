@@ -15,7 +15,7 @@ class SearchConfig(Settings):
     beam: PositiveInt = Field(64, description="Hypotheses that the proposal's search keeps.")
     nbest: PositiveInt = Field(24, description="Length of its n-best lists.")
     segment_frames: NonNegativeInt = Field(150, description="CTC lists segments of about this length; 0 for whole.")
-    shortlist: PositiveInt = Field(8, description="New candidates that Whisper scores at a time, for each utterance.")
+    shortlist: PositiveInt = Field(4, description="New candidates that Whisper scores at a time, for each utterance.")
     searches: PositiveInt = Field(3, description="Searches of dev spent on tuning the search's weights, each time.")
 
 

@@ -24,9 +24,17 @@ _WITHOUT_BACKBONE = {
     "length": (0.6, 0.4),
     "words": (0.0, 0.5),
 }
-# Beside a backbone the others start low, so that they can only settle what it is unsure of.
-_WITH_BACKBONE = {name: (mean / 2, spread) for name, (mean, spread) in _WITHOUT_BACKBONE.items()} | {
-    BACKBONE: (0.5, 0.25)
+# Beside a backbone the others start low, so that they settle only what it is unsure of.
+_WITH_BACKBONE = {
+    BACKBONE: (0.4, 0.2),
+    "ctc": (0.02, 0.06),
+    "attention": (0.0, 0.06),
+    "ngram": (0.07, 0.1),
+    "prior": (0.03, 0.1),
+    "channel": (0.001, 0.003),
+    "rarity": (0.05, 0.08),
+    "length": (0.35, 0.2),
+    "words": (-0.1, 0.25),
 }
 _OF_LM = {SEARCH: (0.25, 0.25), "ctc": (0.0, 0.2), "attention": (0.0, 0.2), "length": (0.0, 0.5)}
 _BONUSES = ("length", "words", "rarity")  # the weights that may be negative

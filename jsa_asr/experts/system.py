@@ -103,6 +103,6 @@ class System:
             if held := section(name, tensors):
                 restore(part, held, path)
         if held := section("recogniser", tensors):
-            self.recogniser.load_state_dict(held, strict=False)
+            cast(WhisperRecogniser, self.recogniser).load(held)
         if not self.heads and (held := section("proposal.model", tensors)):
             self.recogniser.load_format_1(held)

@@ -116,9 +116,8 @@ def _extract_shards(
         return []
     device = device_of(config)
     model = chosen_model(config, layout)
-    frontend = Frontend(
-        backbone_of(model), model.frontend.layers or (), Whitening.load(layout.whitening, device), device
-    )
+    whitening = Whitening.load(layout.whitening, device)
+    frontend = Frontend(backbone_of(model), model.frontend.layers or (), whitening, device)
     frontend.backbone.to(device.place)
     made = []
     with progress_bar(f"features of {folder.name}", sum(u.duration or 0 for shard, _ in shards for u in shard)) as bar:

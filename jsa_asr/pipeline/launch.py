@@ -1,5 +1,6 @@
 """Running a step's job in this process, or on several ranks through torchrun."""
 
+import gc
 import os
 import shlex
 import signal
@@ -27,6 +28,7 @@ _TIME_TO_CHECKPOINT = {"TORCH_ELASTIC_SHUTDOWN_TIMEOUT": "600"}
 def call(job: Sequence[str], config: Config, layout: Layout) -> None:
     module, function = job[0].split(".")
     getattr(import_module(f"jsa_asr.pipeline.{module}"), function)(config, layout, *job[1:])
+    gc.collect()  # its models, before the next job loads its own
 
 
 def _processes(step: Step, config: Config) -> int:

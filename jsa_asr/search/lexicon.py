@@ -6,6 +6,7 @@ probability. Only prefixes of the words listed after h get a state: for any othe
 which is again a backoff, to (h', p). The empty history backs off to a speller of unknown words.
 """
 
+import math
 from collections.abc import Sequence
 from itertools import chain
 
@@ -62,7 +63,7 @@ def spell_out(words: Ngram, spellings: Sequence[tuple[int, ...]], vocab_size: in
     ]
 
     # One more state starts the sentence, and gives the empty one its probability in place of the speller's.
-    first, empty = between_words[words.start], min(np.exp(words.step(words.start, BOUNDARY)[0]), 1 - 1e-7)
+    first, empty = between_words[words.start], min(math.exp(words.step(words.start, BOUNDARY)[0][0]), 1 - 1e-7)
     groups.append((len(keys) + 1, BOUNDARY, 0, np.atleast_1d(empty)))
     del taken, inner, prefix, parent  # hundreds of megabytes each, for a large model
     source, token, target, log_prob = _sorted_arcs(groups, vocab_size)
@@ -76,7 +77,7 @@ def spell_out(words: Ngram, spellings: Sequence[tuple[int, ...]], vocab_size: in
         start=len(keys) + 1,
     )
     spelt_empty = np.exp(ngram.step(first, BOUNDARY)[0].item())
-    ngram.states["backoff_weight"][ngram.start] = np.log((1 - float(empty)) / (1 - spelt_empty))
+    ngram.states["backoff_weight"][ngram.start] = np.log((1 - empty) / (1 - spelt_empty))
     return ngram
 
 

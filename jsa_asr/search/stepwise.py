@@ -20,8 +20,10 @@ from jsa_asr.weights import Weights
 MIN_LOOP = 4  # tokens that must repeat to make a loop, so that "ll" and "anana" are none
 
 # How far the n-gram has read a hypothesis. A separator is `owed` until a token follows it, and `code` is a
-# character that is `missing` some bytes.
-READING = np.dtype([(name, "i8") for name in ("state", "tokens", "owed", "code", "missing")] + [("score", "f8")])
+# character that is `missing` some bytes. `text` is a hash of the letters read.
+READING = np.dtype(
+    [(name, "i8") for name in ("state", "tokens", "owed", "code", "missing", "text")] + [("score", "f8")]
+)
 
 
 class Move(NamedTuple):
@@ -63,6 +65,7 @@ def stepwise_search(
     spelling: Spelling | Sequence[Sequence[int]] | None = None,
     preselect: int = 8,
     keep_greedy: bool = False,
+    recombine: bool = False,
 ) -> list[list[Hypothesis]]:
     """Up to `nbest` hypotheses for each utterance, best first, in the decoder's tokens and without its end token.
 
@@ -71,6 +74,7 @@ def stepwise_search(
     ruled out if it spells nothing.
     Hypotheses that reach `max_lengths` without ending are returned only if none ended.
     With `keep_greedy`, one slot follows the decoder alone, and its hypothesis is listed whatever its score.
+    With `recombine`, of hypotheses that spell the same text only the best goes on.
     """
     caps = np.asarray(max_lengths.cpu() if isinstance(max_lengths, torch.Tensor) else max_lengths)
     collapse = spelling is not None
@@ -110,6 +114,9 @@ def stepwise_search(
         following &= scores[:, 0] > -np.inf
         priorities = scores.copy()
         priorities[following, 0] = np.inf
+        if recombine:
+            _keep_best_spellings(priorities, new_readings, ends)
+            scores[priorities == -np.inf] = -np.inf
         leaders = np.argsort(-priorities, kind="stable")[:, :beam]
         for b, rank in np.argwhere((ends & (scores > -np.inf))[rows, leaders]):
             i = leaders[b, rank]
@@ -140,6 +147,18 @@ def stepwise_search(
 
     best = (sorted(found, key=lambda h: -h.score)[:nbest] for found in results)
     return [list(dict.fromkeys(own + extra)) for own, extra in zip(best, greedy, strict=True)]
+
+
+@compiled
+def _keep_best_spellings(scores: np.ndarray, readings: np.ndarray, ends: np.ndarray) -> None:
+    """Otherwise a narrow beam is spent on capitals and punctuation. All are [utterances, candidates]."""
+    for b in range(len(scores)):
+        seen = {(-1, 0, 0, False)}
+        for i in np.argsort(-scores[b], kind="mergesort"):
+            key = (readings[b, i].text, readings[b, i].owed, readings[b, i].code, ends[b, i])
+            if key in seen:
+                scores[b, i] = -np.inf
+            seen.add(key)
 
 
 @compiled
@@ -180,7 +199,7 @@ def _read(
                         unit = separator if remaining else letter
                         log_prob, after.state = advance(states, arcs, after.state, unit)
                         lm += log_prob
-                        after.tokens += 1
+                        after.tokens, after.text = after.tokens + 1, after.text * 1_000_003 + unit + 1
                         bonus += token_bonus + word_bonus * (unit == separator)
                     after.owed = 0
             if token == looping:  # a loop of punctuation would cost nothing at all

@@ -27,7 +27,7 @@ class PriorTraining(StepConfig):
 
 class LoopConfig(StepConfig, SearchConfig):
     epochs: NonNegativeInt = Field(6, description="Passes over the speech.")
-    min_steps: NonNegativeInt = Field(600, description="On little speech, epochs are added to reach this many updates.")
+    min_steps: NonNegativeInt = Field(350, description="On little speech, epochs are added to reach this many updates.")
     batch_seconds: PositiveFloat = Field(60, description="Audio in a batch, over all ranks, padding included.")
     regularisation: NonNegativeFloat = Field(1, description="Scales the proposal's dropout, noise and masks.")
     accumulate: PositiveInt = Field(1, description="Parts in which each rank computes its share of a batch.")
@@ -77,7 +77,7 @@ class MethodConfig(LoopConfig):
 
 
 class PretrainConfig(Settings):
-    proposal: LoopConfig = LoopConfig(epochs=10, min_steps=1000, batch_seconds=40, validations=5, regularisation=1.15)
+    proposal: LoopConfig = LoopConfig(epochs=10, min_steps=700, batch_seconds=40, validations=5, regularisation=1.15)
     prior: PriorTraining = PriorTraining()
     channel: LoopConfig = LoopConfig(epochs=3, min_steps=250, batch_seconds=40, validations=1, learning_rate=4e-3)
 

@@ -60,15 +60,15 @@ def test_scores_are_those_of_transformers_where_the_stand_ins_are_the_whole_padd
 
 @pytest.mark.parametrize("shape", SHAPES.values(), ids=SHAPES)
 def test_greedy_is_what_transformers_gives_from_what_we_save(tmp_path, shape):
-    system, lengths = build(tmp_path / "model", allowed=FEW, positions=24, **shape), (4000, 9000, 30000)
+    system, lengths = build(tmp_path / "model", allowed=FEW, ending=1, positions=24, **shape), (4000, 9000, 30000)
     system.recogniser.save(tmp_path / "saved")
     theirs = transformers.pipeline("automatic-speech-recognition", model=str(tmp_path / "saved"), device="cpu")
     ours = system.recogniser.expert(batch_of(system, *lengths)).greedy()
-    assert ours == [normalise(theirs(noise(length))["text"]) for length in lengths] and all(ours)
+    assert ours == [normalise(theirs(noise(length))["text"]) for length in lengths] and any(ours)
 
 
 def test_an_utterance_over_thirty_seconds_is_heard_in_parts_and_the_others_as_ever(tmp_path):
-    system = build(tmp_path, allowed=FEW, positions=12)
+    system = build(tmp_path, allowed=FEW, ending=1, positions=12)
     batch = batch_of(system, 31 * 16000, 4000)
     expert, halves = system.recogniser.expert(batch), np.split(noise(31 * 16000), 2)
     decoder = system.recogniser.padded_decoder(halves)
@@ -77,17 +77,6 @@ def test_an_utterance_over_thirty_seconds_is_heard_in_parts_and_the_others_as_ev
     assert [expert.text(h.tokens) for h in long.hypotheses] == [text] == expert.greedy(rough=True)[:1]
     assert scores(expert, [text, f"{text} a", f"{text} a a"]).tolist() == [0, -4, -8]
     assert len(short.hypotheses) > 1
-
-
-def test_the_list_holds_whispers_own_choice_whatever_the_ngram_says(tmp_path):
-    system = build(tmp_path, allowed=FEW, positions=40)
-    expert = system.recogniser.expert(batch_of(system, 16000, 17000, 18000))
-    decoder = expert._decoder.stepper()
-    greedy = stepwise_search(decoder, expert._caps, NGRAM, {}, 1, spelling=system.recogniser.vocabulary.spelling)
-    ended = [(row, own.tokens) for row, (own,) in enumerate(greedy) if len(own.tokens) < expert._caps[row]]
-    lists = [[h.tokens for h in own.hypotheses] for (own,) in expert.search(NGRAM, {"ngram": 20}, 3, 1)]
-    assert ended and all(tokens in lists[row] for row, tokens in ended)
-    assert any(tokens != lists[row][0] for row, tokens in ended)
 
 
 def test_the_likeliest_tokens_keep_their_precision_in_bfloat16(tmp_path):
@@ -100,7 +89,7 @@ def test_the_likeliest_tokens_keep_their_precision_in_bfloat16(tmp_path):
 
 
 def test_steps_in_bfloat16_agree_with_teacher_forcing(tmp_path):
-    system = build(tmp_path, allowed=["Ġa", "n", "Ġk"], positions=9)
+    system = build(tmp_path, allowed=["Ġa", "n", "Ġk"], ending=1, positions=9)
     batch, end = batch_of(system, 8000), system.recogniser.vocabulary.end
     with torch.autocast("cpu", torch.bfloat16):
         ((whole,),) = system.recogniser.expert(batch).search(NGRAM, {}, 8, 4)

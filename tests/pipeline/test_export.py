@@ -12,7 +12,7 @@ from corpora import sound, write
 import jsa_asr as package
 from jsa_asr import files
 from jsa_asr.backbones.frontend import Whitening
-from jsa_asr.backbones.whisper import LogMel, build_frontend
+from jsa_asr.backbones.log_mel import LogMel
 from jsa_asr.errors import UserError
 from jsa_asr.experts.config import FrontendConfig
 

@@ -38,7 +38,7 @@ pretrain:
   prior: {steps: 1, batch_tokens: 64}
   channel: {epochs: 1, min_steps: 0, beam: 3, nbest: 3}
 jsa: {epochs: 2, min_steps: 0, batch_seconds: 3, finishing_steps: 0, beam: 3, nbest: 3, searches: 1, max_degenerate: 1}
-finetune: {min_steps: 40, learning_rate: 0.02, validations: 1}
+finetune: {min_steps: 60, batch_seconds: 1.5, learning_rate: 0.02, validations: 1}
 decode: {beam: 3, nbest: 3, searches: 1}
 run: {ngpu: 0, mixed_precision: false}
 """

@@ -87,10 +87,10 @@ def test_compare_adds_the_baselines_without_training_anything_again(smoke, run_s
 @pytest.mark.parametrize(
     "method",
     [
-        "{kernel: mis, steps: 3, span_steps: 4, samples: 2}",
-        "{kernel: head_state, keep_chains: false, piece_frames: 0}",
+        "{kernel: mis, steps: 3, span_steps: 4}",
+        "{kernel: head_state, keep_chains: false, segment_frames: 0}",
         "{kernel: greedy, learn: [proposal], accumulate: 2}",
-        "{optimiser: sgd, step_sizes: robbins_monro, averaging: null, learning_rate: 0.1}",
+        "{step_sizes: robbins_monro, averaging: null, learning_rate: 0.01}",
     ],
 )
 def test_the_family_runs_in_the_one_loop(smoke, tmp_path, method):

@@ -144,7 +144,7 @@ def test_reading_a_long_recording_holds_only_a_window(any_sound_is_speech):
     second = np.full(16000, 0.1, np.float32)
     blocks = (second * (number % 10 < 9) for number in range(3600))  # 230 MB
     tracemalloc.start()
-    for window in segments.windows(pieces.pieces(Utterance("a", ""), blocks)):
+    for window in segments.windows(segments.segments(Utterance("a", ""), blocks)):
         last = window[-1]
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()

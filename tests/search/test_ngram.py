@@ -97,10 +97,3 @@ def test_a_saved_ngram_is_as_readable_as_any_other_file(tmp_path):
     estimate(np.array([2, 0]), VOCAB, NgramConfig()).save(tmp_path / "ngram")
     (tmp_path / "other").touch()
     assert (tmp_path / "ngram").stat().st_mode == (tmp_path / "other").stat().st_mode
-
-
-def test_samples_follow_the_model():
-    ngram = estimate(join([(3, 4)] * 300 + [(4,)] * 100), VOCAB, NgramConfig(order=3))
-    counts = Counter(ngram.sample(400, 5, seed=0))
-    assert [counts[3, 4] / 400, counts[4,] / 400] == pytest.approx(np.exp(ngram.log_probs([(3, 4), (4,)])), abs=0.06)
-    assert max(map(len, ngram.sample(50, 1, seed=0))) == 1

@@ -102,6 +102,20 @@ def test_the_greedy_hypothesis_can_be_kept_against_any_ngram(ngram):
     assert not all(map(set.issubset, greedy, search({"ngram": 5}, 2, False), strict=True))
 
 
+def test_recombination_spends_the_beam_on_different_texts(ngram):
+    def either_case(_, prefix):  # tokens 0 and 1 are one letter, and 2 a less likely other
+        return np.log([0.45, 0.4, 0.15, 1e-9] if len(prefix) < 2 else [1e-9, 1e-9, 1e-9, 1])
+
+    def search(**options):
+        [found] = stepwise_search(
+            Scripted(either_case, [0], 3), [9], ngram, {}, 3, 3, SPACE, [[3], [3], [4], []], **options
+        )
+        return {h.tokens for h in found}
+
+    assert search() == {(0, 0), (0, 1), (1, 0)}
+    assert search(recombine=True) == {(0, 0), (0, 2), (2, 0)}
+
+
 def test_a_loop_that_spells_nothing_is_no_way_round_the_ngram(ngram):
     def dots_or_letters(_, prefix):
         probs = np.full(3, 1e-9)

@@ -89,7 +89,8 @@ class Decoder(ABC):
     def memory(self) -> list[Sequence[Tensor]]:
         """For each layer the speech's keys, its values and its weights, which an utterance's candidates share."""
         pairs = [_heads(layer.remember(self.speech), self.head_width).chunk(2, 1) for layer in self.layers]
-        return [(keys.contiguous(), values.contiguous(), self._log_weights) for keys, values in pairs]
+        # The keys lie transposed, as their product with the queries reads them.
+        return [(keys.mT.contiguous().mT, values.contiguous(), self._log_weights) for keys, values in pairs]
 
     def log_probs(self, rows: Sequence[int], targets: Sequence[State], dropout: Function | None = None) -> Tensor:
         """[candidates]: the log-probability of the non-empty token sequence targets[i] for utterance rows[i]."""
@@ -132,7 +133,7 @@ class Decoder(ABC):
         return embedding(upload(table, self.device), log_probs[:, None])[..., 0].sum(1)
 
     def stepper(self) -> DecoderStepper:
-        return DecoderStepper(self, self.end, self.memory)
+        return DecoderStepper(self, self.end, self.memory, torch.arange(len(self.speech), device=self.device))
 
 
 @dataclass
@@ -141,8 +142,16 @@ class DecoderStepper:
 
     decoder: Decoder
     end: int
-    memory: list[Sequence[Tensor]]  # of the utterances that are still going
+    memory: list[Sequence[Tensor]]
+    going: Tensor  # the rows of the memory whose utterances have not finished
     past: list[Tensor] = field(default_factory=list)  # each layer's [utterances, slots, 2 × heads, steps, head width]
+
+    def _keep(self, going: Tensor) -> None:
+        """The memory is copied only once half of it is idle, since a copy costs as much as several steps."""
+        if 2 * len(going) <= len(self.memory[0][0]):
+            self.memory = [(keys.mT[going].mT, values[going], bias[going]) for keys, values, bias in self.memory]
+            going = torch.arange(len(going), device=going.device)
+        self.going = going
 
     def step(self, move: Move | None) -> Tensor:
         decoder, earlier = self.decoder, self.past
@@ -150,8 +159,8 @@ class DecoderStepper:
             tokens, start = upload(decoder.prefix, decoder.device).expand(len(decoder.speech), -1), 0
         else:
             tokens, start = move.tokens.reshape(-1, 1), earlier[0].shape[3]
-            self.memory = [list(map(move.narrow, own)) for own in self.memory]
-        utterances, depths, self.past = len(self.memory[0][0]), torch.arange(tokens.shape[1], device=tokens.device), []
+            self._keep(move.narrow(self.going))
+        utterances, depths, self.past = len(self.going), torch.arange(tokens.shape[1], device=tokens.device), []
 
         def attend_to_text(x: Tensor) -> Tensor:
             own = _heads(x, decoder.head_width)
@@ -163,7 +172,9 @@ class DecoderStepper:
             return _attend(queries, keys, values, (depths[:, None] >= depths).float().log() if move is None else None)
 
         def attend_to_speech(memory: Sequence[Tensor], x: Tensor) -> Tensor:
-            return _attend(_heads(x.reshape(utterances, -1, x.shape[2]), decoder.head_width), *memory).reshape(x.shape)
+            queries = x.reshape(utterances, -1, x.shape[2])
+            queries = queries.new_zeros(len(memory[0]), *queries.shape[1:]).index_copy_(0, self.going, queries)
+            return _attend(_heads(queries, decoder.head_width), *memory).index_select(0, self.going).reshape(x.shape)
 
         x = decoder.embed(tokens, start + depths)
         for layer, memory in zip(decoder.layers, self.memory, strict=True):

@@ -66,8 +66,8 @@ class WhisperDecoder(Decoder):
         """A bfloat16 logit is off by up to 0.1, so the likeliest tokens' logits are computed again in float32."""
         with torch.autocast(self.device.type, enabled=False):
             x = self.module.layer_norm(x.float())
-            logits = linear(x.to(self.output.dtype), self.output) + self.suppression
-            if self.output.dtype != x.dtype:
-                best = logits.detach().topk(min(_PRECISE, logits.shape[1]), sorted=False).indices
+            logits = linear(x.to(self.output.dtype), self.output).float().add_(self.suppression)
+            if self.output.dtype != x.dtype and not logits.requires_grad:
+                best = logits.topk(min(_PRECISE, logits.shape[1]), sorted=False).indices
                 logits.scatter_(1, best, (self.module.embed_tokens(best) * x[:, None]).sum(2) + self.suppression[best])
             return logits.log_softmax(1)

@@ -116,7 +116,17 @@ class WhisperExpert(Proposer):
         stepper, separator = _Ruled(self._decoder, _end_with_the_speech), self.recogniser.tokenizer.separator
         spelling = self.vocabulary.spelling
         found = stepwise_search(
-            stepper, self._caps, ngram, weights, beam, nbest, separator, spelling, _PRESELECT, keep_greedy=True
+            stepper,
+            self._caps,
+            ngram,
+            weights,
+            beam,
+            nbest,
+            separator,
+            spelling,
+            _PRESELECT,
+            keep_greedy=True,
+            recombine=True,
         )
         for row, text in self._too_long.items():
             found[row] = [Hypothesis(self.vocabulary.tokens(text), 0)]

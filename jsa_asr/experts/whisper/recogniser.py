@@ -34,6 +34,7 @@ class WhisperRecogniser(Recogniser):
         self.vocabulary = Vocabulary(words, generation, backbone.language or "", tokenizer)
         self.most_tokens = backbone.model.config.max_target_positions - len(self.vocabulary.prefix)
         self._gathered: Gathered | None = None
+        self._unadapted: dict[str, Tensor] = {}  # the weights under a LoRA, which a later one replaces
 
     def _weights(self) -> Gathered:
         """Gathered once, unless they are learning."""
@@ -62,6 +63,16 @@ class WhisperRecogniser(Recogniser):
         model = self.backbone.model.model.requires_grad_(True)
         for frozen in (model.decoder.embed_tokens, model.decoder.embed_positions, model.encoder.embed_positions):
             frozen.requires_grad_(False)
+        self._begin_freely()
+
+    def _begin_freely(self) -> None:
+        """A Whisper that has learned may begin with a bare space, or say nothing."""
+        self.vocabulary.never_first, self.backbone.model.generation_config.begin_suppress_tokens = [], None
+
+    def load(self, tensors: Mapping[str, Tensor]) -> None:
+        """Take on what fine-tuning has taught. Every weight but the embeddings is among the `tensors`."""
+        self.load_state_dict(tensors, strict=False)
+        self._begin_freely()
 
     def _target(self, state: State) -> State:
         return (*self.vocabulary.tokens(self.tokenizer.decode(state)), self.vocabulary.end)
@@ -82,16 +93,21 @@ class WhisperRecogniser(Recogniser):
     def load_format_1(self, tensors: Mapping[str, Tensor]) -> None:
         model = self.backbone.model
         model.load_state_dict(tensors, strict=False)
+        self._begin_freely()
         for name, down in tensors.items():
             if (layer := name.removesuffix(".lora_A.default.weight")) != name:  # LoRA, at a scale of 1
                 weight = model.get_submodule(layer).weight
-                weight.data = weight + (tensors[f"{layer}.lora_B.default.weight"] @ down).to(weight)
+                weight.data = self._unadapted.setdefault(layer, weight.data) + (
+                    tensors[f"{layer}.lora_B.default.weight"] @ down
+                ).to(weight)
 
     def save(self, folder: Path) -> None:
         """With settings under which `generate` is our greedy search."""
         self.backbone.save(folder)
         generation = copy.deepcopy(self.backbone.model.generation_config)
         generation.update(num_beams=1, do_sample=False, return_timestamps=False, forced_decoder_ids=None)
+        special = range(self.vocabulary.end + 1, self.vocabulary.prefix[-1] + 1)  # all but the timestamps
+        generation.suppress_tokens = [*self.vocabulary.suppressed, *special]
         if getattr(generation, "is_multilingual", False):
             generation.language, generation.task = self.backbone.language, "transcribe"
         generation.save_pretrained(folder)
