@@ -93,21 +93,21 @@ class Selection:
         given = {item.digest for item in items}
         items += [item for item in self._spare if item.digest not in given]
         long = [item for item in items if self._too_long(item)]
-        pieces = [piece for item in progress(long, "Cutting at pauses", len(long)) for piece in self._cut(item)]
-        return self._unclaimed("unlabelled", [item for item in items if not self._too_long(item)] + pieces)
+        segments = [segment for item in progress(long, "Cutting at pauses", len(long)) for segment in self._cut(item)]
+        return self._unclaimed("unlabelled", [item for item in items if not self._too_long(item)] + segments)
 
     def _cut(self, item: Inspected) -> list[Inspected]:
-        whole, pieces = item.utterance, []
+        whole, segments = item.utterance, []
         with AudioReader(self._config.allow_shell) as reader:
             for offset, samples in cut_at_pauses(reader.blocks(whole), self._config.max_seconds):
                 start, duration = round(whole.start + offset, 6), round(len(samples) / SAMPLE_RATE, 6)
                 name, end = f"{whole.id}-{round(1000 * offset):09d}", round(start + duration, 6)
-                piece = replace(whole, id=name, start=start, end=end, text=None, duration=duration)
-                pieces.append(replace(item, utterance=piece))
-        speech = sum(piece.utterance.duration or 0 for piece in pieces)
-        outcome = f"cut at pauses into {counted(len(pieces), 'piece')}: {speech:.0f} s of speech"
-        self._remark("unlabelled", item, f"{outcome if pieces else 'dropped: no speech'} in {whole.duration:.0f} s")
-        return pieces
+                segment = replace(whole, id=name, start=start, end=end, text=None, duration=duration)
+                segments.append(replace(item, utterance=segment))
+        speech = sum(segment.utterance.duration or 0 for segment in segments)
+        outcome = f"cut at pauses into {counted(len(segments), 'segment')}: {speech:.0f} s of speech"
+        self._remark("unlabelled", item, f"{outcome if segments else 'dropped: no speech'} in {whole.duration:.0f} s")
+        return segments
 
     def _inspect(self, name: str) -> list[Inspected]:
         return inspect(getattr(self._corpus, name), self._config.allow_shell, f"Reading {name}")

@@ -38,8 +38,10 @@ def _of_the_backbone(experiment: Experiment) -> list[Finding]:
         )
     if experiment.choices.get("probe"):
         layers, losses = experiment.choices["frontend"]["layers"], experiment.choices["probe"].items()
-        probed = ", ".join(f"{layer}: {loss:.2f}" for layer, loss in losses)
-        text = f"The features come from layers {', '.join(map(str, layers))}, whose probes lost least ({probed})."
+        probed = ", ".join(f"{loss:.2f} at {layer}" for layer, loss in losses)
+        text = (
+            f"The features come from layers {', '.join(map(str, layers))}. Each layer's probe had this loss: {probed}."
+        )
         found.append(Finding("note", text))
     return found
 

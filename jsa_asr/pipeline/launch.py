@@ -21,7 +21,7 @@ from jsa_asr.pipeline.config import Config
 from jsa_asr.pipeline.steps import Step
 from jsa_asr.training.interrupts import deferred_signals
 
-# Seconds between torchrun's SIGTERM and its SIGKILL. Before torch 2.12 they are always 30.
+# Seconds between torchrun's SIGTERM and its SIGKILL.
 _TIME_TO_CHECKPOINT = {"TORCH_ELASTIC_SHUTDOWN_TIMEOUT": "600"}
 
 

@@ -15,6 +15,7 @@ from jsa_asr.jsa import State
 
 CHOSEN = 3  # layers
 _MOST_PROBED = 9
+_NEARLY = 1.2  # times the least loss
 _WIDTH = 96  # of each layer's whitened frames
 _STEPS, _BATCH_FRAMES, _LEARNING_RATE, _NOISE = 150, 1000, 0.03, 0.5
 _HELD_OUT = 5  # one utterance in this many
@@ -28,7 +29,9 @@ def probed_layers(depth: int) -> list[int]:
 
 
 def best_layers(losses: Mapping[int, float]) -> list[int]:
-    return sorted(sorted(losses, key=losses.__getitem__)[:CHOSEN])
+    """The highest of those that do about as well as the best: they know more of words, which a probe cannot show."""
+    bar = _NEARLY * min(losses.values())
+    return sorted(sorted(losses, key=lambda layer: (max(losses[layer], bar), -layer))[:CHOSEN])
 
 
 def probe(utterances: Sequence[Tensor], transcripts: Sequence[State], vocabulary: int) -> list[float]:

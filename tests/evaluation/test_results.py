@@ -24,12 +24,12 @@ def with_errors(counts):
 
 
 def experiment(expdir, errors, sets=("dev", "test"), **summary):
-    """`errors` gives each system's errors per utterance in mode lm. Greedy has one more."""
+    """`errors` gives each system's errors per utterance in mode joint. Greedy has one more."""
     for name in sets:
         write(expdir / "data" / name / "text", with_errors([0] * SIZE))
     for system, counts in errors.items():
         for name in sets:
-            write(expdir / "decode" / system / "lm" / name / "text", with_errors(counts))
+            write(expdir / "decode" / system / "joint" / name / "text", with_errors(counts))
             write(expdir / "decode" / system / "greedy" / name / "text", with_errors([n + 1 for n in counts]))
         if system != "pretrained":
             fields = {"train_seconds": 90.0 if system == "supervised" else 300.0, "best_epoch": 1, "epochs": 2}
@@ -61,7 +61,7 @@ def test_rows_table_and_verdict_of_a_comparison(tmp_path):
     }
     rows, table, _ = results(tmp_path, experiment(tmp_path, errors))
     assert len(rows) == 4 * 2 * 2
-    jsa = rows["jsa", "lm", "test"]
+    jsa = rows["jsa", "joint", "test"]
     assert (jsa["wer"], jsa["words"], jsa["train_seconds"], jsa["baseline"]) == (30, 400, 300, "supervised")
     assert jsa["wer_interval"] == pytest.approx([23.8, 36.2], abs=1)  # 30 ± 1.96 · 20 / √40
     # The systems differ by the same amount on every utterance, so only paired intervals have no width.
@@ -69,12 +69,14 @@ def test_rows_table_and_verdict_of_a_comparison(tmp_path):
     assert (jsa["vs_pseudo_label"], jsa["vs_pseudo_label_interval"]) == (-20, [-20, -20])
     assert (jsa["wrr"], jsa["wrr_interval"]) == (75, [75, 75])
     assert rows["jsa", "greedy", "test"]["vs_baseline"] == -30
-    assert rows["supervised", "lm", "test"]["train_seconds"] == 90
+    assert rows["supervised", "joint", "test"]["train_seconds"] == 90
     assert re.search(r"\| jsa +\| +40\.0 \| 30\.0 \[", table)
     assert len({len(line) for line in table.splitlines() if line.startswith("|")}) == 1
     assert "JSA beats supervised: 30.0% WER against 60.0%" in table
     assert "JSA beats pseudo_label" in table
-    assert (tmp_path / "decode/jsa/lm/test/wer").read_text().startswith("%WER 30.00 [ 120 / 400, 0 ins, 0 del, 120 sub")
+    assert (
+        (tmp_path / "decode/jsa/joint/test/wer").read_text().startswith("%WER 30.00 [ 120 / 400, 0 ins, 0 del, 120 sub")
+    )
 
 
 @pytest.mark.parametrize(
@@ -97,8 +99,8 @@ def test_says_when_jsa_did_not_help(tmp_path, jsa, summary, verdict):
 def test_pretrained_is_the_baseline_and_dev_results_are_labelled(tmp_path):
     systems = experiment(tmp_path, {"pretrained": [5] * SIZE, "jsa": [3] * SIZE}, sets=["dev"])
     rows, table, report = results(tmp_path, systems)
-    assert rows["pretrained", "lm", "dev"]["train_seconds"] == 0
-    assert [rows["jsa", "lm", "dev"][key] for key in ("baseline", "vs_baseline", "wrr")] == ["pretrained", -20, None]
+    assert rows["pretrained", "joint", "dev"]["train_seconds"] == 0
+    assert [rows["jsa", "joint", "dev"][key] for key in ("baseline", "vs_baseline", "wrr")] == ["pretrained", -20, None]
     assert "These are dev results" in table
     assert "These are dev results" in report
 
@@ -127,9 +129,9 @@ def test_characters_lead_without_spaces(tmp_path):
     systems = experiment(tmp_path, {"supervised": [], "jsa": []}, sets=[])
     write(tmp_path / "data/test/text", "u 今天天气很好\n")
     write(tmp_path / "decode/supervised/lm/test/text", "u 今天很\n")
-    write(tmp_path / "decode/jsa/lm/test/text", "u 今天天气很好吗\n")
+    write(tmp_path / "decode/jsa/joint/test/text", "u 今天天气很好吗\n")
     rows, table, _ = results(tmp_path, systems)
-    assert rows["jsa", "lm", "test"]["vs_baseline"] == pytest.approx(-100 / 3, abs=1e-3)
+    assert rows["jsa", "joint", "test"]["vs_baseline"] == pytest.approx(-100 / 3, abs=1e-3)
     assert "16.7% CER against 50.0%" in table
 
 
@@ -160,3 +162,10 @@ def test_report_shows_curves_latents_and_errors_and_keeps_text_as_text(tmp_path)
 def test_stage_5_imports_no_torch():
     code = "import sys, jsa_asr.cli, jsa_asr.evaluation.results; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize(("jsa", "figures"), [(1, "30.0% WER, against 10.0% for jsa"), (4, "30.0% WER, against 40.0%")])
+def test_the_shipped_system_is_set_beside_the_backbone_as_it_comes(tmp_path, jsa, figures):
+    _, table, report = results(tmp_path, experiment(tmp_path, {"pretrained": [2] * SIZE, "jsa": [jsa] * SIZE}))
+    assert f"The backbone as it comes has {figures}" in table
+    assert ('class="bad">The backbone' in report) == (jsa > 3)

@@ -20,8 +20,8 @@ def test_a_recipe_is_saved_and_loaded_unchanged(recipe, tmp_path):
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("conf/**/*.yaml")), ids=lambda path: path.stem)
 def test_each_building_block_changes_a_valid_config(path):
-    block, custom = read_yaml(path.relative_to(ROOT / "conf")), read_yaml(ROOT / "recipes/custom/recipe.yaml")
-    assert any(build_config([*base, block]) != build_config(base) for base in ([], [custom]))
+    block, smoke = read_yaml(path.relative_to(ROOT / "conf")), read_recipe("smoke")
+    assert any(build_config([*base, block]) != build_config(base) for base in ([], [smoke]))
 
 
 def test_an_override_leaves_its_neighbours_their_defaults():

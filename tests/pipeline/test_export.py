@@ -13,8 +13,8 @@ import jsa_asr as package
 from jsa_asr import files
 from jsa_asr.backbones.frontend import Whitening
 from jsa_asr.backbones.log_mel import LogMel
+from jsa_asr.backbones.whisper import Whisper
 from jsa_asr.errors import UserError
-from jsa_asr.experts.config import FrontendConfig
 
 
 @pytest.fixture
@@ -53,12 +53,13 @@ def test_a_pretrained_frontend_goes_along_and_is_never_unpickled(experiment, tmp
     whisper.save_pretrained(tmp_path / "whisper")
     for path in (experiment / "config.yaml", experiment / "decode/jsa/stamp.json"):
         edit(path, "log_mel", "whisper")
-        edit(path, "openai/whisper-base", str(tmp_path / "whisper"))
+        edit(path, "openai/whisper-small", str(tmp_path / "whisper"))
+    edit(experiment / "features/whitening/choices.json", '"layers": [', '"layers": [3, 2,')
     Whitening(torch.zeros(96), torch.eye(96, 24)).save(experiment / "features/whitening/whitening.safetensors")
-    (expected,) = package.load(experiment).extractor([sound("a")])
+    (expected,) = package.load(experiment).frontend([sound("a")])
     assert not jsa_asr("export", experiment, tmp_path / "model").failed
     shutil.rmtree(tmp_path / "whisper")
-    (found,) = package.load(tmp_path / "model").extractor([sound("a")])
+    (found,) = package.load(tmp_path / "model").frontend([sound("a")])
     assert np.array_equal(found["features"], expected["features"])
     assert not any(str(tmp_path) in path.read_text() for path in (tmp_path / "model").rglob("*.json"))
     assert len({path.stat().st_mode for path in (tmp_path / "model").rglob("*") if path.is_file()}) == 1
@@ -67,7 +68,7 @@ def test_a_pretrained_frontend_goes_along_and_is_never_unpickled(experiment, tmp
     (frontend / "model.safetensors").unlink()
     torch.save(whisper.encoder.state_dict(), frontend / "pytorch_model.bin")
     with pytest.raises(UserError, match="safetensors"):
-        build_frontend(FrontendConfig(model=str(frontend)))
+        Whisper(str(frontend), [], None)
 
 
 def test_only_an_earlier_export_is_replaced(smoke, exported):
@@ -119,3 +120,9 @@ def test_the_package_and_verify_import_no_torch(smoke):
         "import sys, jsa_asr.cli as c; c.app(sys.argv[1:], standalone_mode=False); assert 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", check, "latents", "verify", smoke], check=True, capture_output=True)
+
+
+def test_an_export_names_the_system_that_it_really_holds(experiment, tmp_path):
+    edit(experiment / "jsa/summary.json", '"kept_start": false', '"kept_start": true')
+    assert "the system supervised" in jsa_asr("export", experiment, tmp_path / "model").out
+    assert files.read_json(tmp_path / "model/jsa_asr.json")["system"] == "supervised"

@@ -200,7 +200,7 @@ def test_a_folder_of_the_users_own_is_left_alone(run_sh, tmp_path):
 def test_training_stops_and_says_so_when_the_latents_are_empty(smoke, tmp_path, capsys):
     expdir = copy_of(smoke, tmp_path / "exp")
     weights = json.loads((expdir / "pretrain/channel/weights.json").read_text())
-    weights["search"]["token"] = weights["target"]["length"] = -60
+    weights["search"]["length"] = weights["target"]["length"] = -60
     (expdir / "pretrain/channel/weights.json").write_text(json.dumps(weights))
     rerun(expdir, "jsa.searches=1", last_stage=3)
     assert "jsa stops" in capsys.readouterr().err

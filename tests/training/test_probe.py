@@ -16,6 +16,18 @@ def test_the_layers_that_tell_the_letters_apart_are_chosen():
 
 
 @pytest.mark.parametrize(
+    ("losses", "layers"),
+    [
+        ([1.9, 1.7, 1.6, 1.7, 1.8, 1.8], [4, 5, 6]),
+        ([1.1, 1.0, 1.0, 1.3, 2.4, 2.3], [1, 2, 3]),
+        ([2, 1, 1.5, 3], [1, 2, 3]),
+    ],
+)
+def test_the_highest_layers_are_taken_unless_they_do_clearly_worse(losses, layers):
+    assert best_layers(dict(enumerate(losses, 1))) == layers
+
+
+@pytest.mark.parametrize(
     ("depth", "layers"),
     [(1, [1]), (2, [1, 2]), (4, [1, 2, 3, 4]), (12, [*range(4, 13)]), (32, [10, 12, 15, 18, 21, 23, 26, 29, 32])],
 )
