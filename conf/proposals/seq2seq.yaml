@@ -1,4 +1,4 @@
-# The attention decoder searches and draws the tail, and the CTC head only rescores.
+# The attention decoder searches and draws the tail, and the CTC head only rescores. Not run at full size.
 model:
   proposal: {search: attention, tail: attention, ctc_share: 0.5}
 pretrain:

@@ -8,7 +8,6 @@ from jsa_asr import ranks
 from jsa_asr.console import say
 from jsa_asr.data import kaldi
 from jsa_asr.decoding.config import Tuning
-from jsa_asr.decoding.modes import decode
 from jsa_asr.decoding.tuning import cautious, choose_experts, fit
 from jsa_asr.experts.parameters import snapshot
 from jsa_asr.experts.prior import Prior
@@ -16,7 +15,7 @@ from jsa_asr.experts.system import BACKBONE
 from jsa_asr.layout import Layout, TrainingFolder
 from jsa_asr.pipeline.choices import read_tuning
 from jsa_asr.pipeline.config import Config
-from jsa_asr.pipeline.decode import decode_set, read_parts
+from jsa_asr.pipeline.decode import read_parts
 from jsa_asr.pipeline.loading import Job
 from jsa_asr.pipeline.prepare import language_text
 from jsa_asr.store.nbest import part_of
@@ -32,31 +31,30 @@ from jsa_asr.training.validation import Validation, Validator
 
 _HELD_OUT_SENTENCES = 300
 _ATTENTION_SEARCH = {"ngram": 0.8, "length": 1.2, "words": 0.0}  # a decoder is a language model already
-_FINETUNED_WIDTH = 512  # of the Whisper that `finetune.learning_rate` suits
 
 
-def _transcribed(job: Job, speech: str, texts: Mapping[str, str], part: str = "proposal") -> Transcribed:
+def transcribed(job: Job, speech: str, texts: Mapping[str, str], part: str = "proposal") -> Transcribed:
     fits = getattr(job.system, part).fits
     return Transcribed.checked(job.features(speech), texts, job.system.tokenizer, fits)
 
 
-def _labelled(job: Job, part: str = "proposal") -> Transcribed | None:
+def labelled_speech(job: Job, part: str = "proposal") -> Transcribed | None:
     if not job.layout.has("labelled"):
         return None
-    return _transcribed(job, "labelled", kaldi.read_text(job.layout.transcripts("labelled")), part)
+    return transcribed(job, "labelled", kaldi.read_text(job.layout.transcripts("labelled")), part)
 
 
 def _pretraining_speech(job: Job) -> Transcribed:
     """With no transcripts, the backbone's best for the unlabelled audio stand in."""
-    if labelled := _labelled(job):
+    if labelled := labelled_speech(job):
         return labelled
     parts = [part_of(job.layout.nbest("backbone", "unlabelled"), shard) for shard in job.features("unlabelled")]
     texts = {id: next(iter(nbest)) for part in parts for id, nbest in read_parts([part]).items()}
     tokenizer = job.system.tokenizer
-    return _transcribed(job, "unlabelled", {id: text for id, text in texts.items() if tokenizer.can_spell(text)})
+    return transcribed(job, "unlabelled", {id: text for id, text in texts.items() if tokenizer.can_spell(text)})
 
 
-def _checkpointer(
+def checkpointer(
     job: Job, folder: TrainingFolder, rates: Mapping[str, float], settings: LoopConfig, start: Tuning
 ) -> Checkpointer:
     learner = Learner(SpeechObjective(job.system.select(*rates), settings.regularisation), rates, settings, job.device)
@@ -67,7 +65,7 @@ def proposal(config: Config, layout: Layout) -> None:
     """The `supervised` system."""
     job, settings = Job(config, layout, []), config.pretrain.proposal
     start = Tuning() if config.model.proposal.search == "ctc" else Tuning(search=_ATTENTION_SEARCH)
-    saver = _checkpointer(job, layout.pretrained("proposal"), {"proposal": settings.learning_rate}, settings, start)
+    saver = checkpointer(job, layout.pretrained("proposal"), {"proposal": settings.learning_rate}, settings, start)
     validation = Validator(dev, job.system, settings).by_search if (dev := job.dev()) else None
     schedule = Schedule(saver.progress, settings, config.seed, _pretraining_speech(job))
     Loop("supervised", saver, schedule, validation, validate_start=False).run()
@@ -96,7 +94,7 @@ def channel(config: Config, layout: Layout) -> None:
     job = Job(config, layout, [layout.pretrained(part).model for part in ("proposal", "prior")])
     settings, folder = config.pretrain.channel, layout.pretrained("channel")
     start = read_tuning(layout.pretrained("proposal").weights, config.model)
-    saver = _checkpointer(job, folder, {"channel": settings.learning_rate}, settings, start)
+    saver = checkpointer(job, folder, {"channel": settings.learning_rate}, settings, start)
     Loop("channel", saver, Schedule(saver.progress, settings, config.seed, _pretraining_speech(job))).run()
     with saver.learner.average.applied():
         saver.progress.weights = _weighed(job, start)
@@ -132,53 +130,26 @@ def system(config: Config, layout: Layout, name: str) -> None:
         start = start.model_copy(update={"target": {n: w for n, w in start.joint.items() if n != "channel"}})
     anchor = None if labels else copy.deepcopy(job.system.proposal).requires_grad_(False)
     rates = {"proposal": method.learning_rate, "channel": method.channel_learning_rate}
-    saver = _checkpointer(job, layout.system(name), {part: rates[part] for part in method.learn}, method, start)
+    saver = checkpointer(job, layout.system(name), {part: rates[part] for part in method.learn}, method, start)
     cache = job.features("unlabelled")
     saver.begin_round(cache)
     source: Source
     if name == "oracle":
-        source = _transcribed(job, "unlabelled", kaldi.read_text(layout.transcripts("oracle")))
+        source = transcribed(job, "unlabelled", kaldi.read_text(layout.transcripts("oracle")))
     else:
         store = job.nbest("joint", "unlabelled")
         source = Untranscribed(cache, saver.open_chains(), store, job.system, anchor, method, job.device)
     schedule = Schedule(
-        saver.progress, method, config.seed, source, _labelled(job), method.labelled_seconds, method.finishing_steps
+        saver.progress,
+        method,
+        config.seed,
+        source,
+        labelled_speech(job),
+        method.labelled_seconds,
+        method.finishing_steps,
     )
     validation: Validation | None = None
     if dev := job.dev("joint"):
         validation = partial(Validator(dev, job.system, method).jointly, refit_target=labels)
     Loop(name, saver, schedule, validation).run()
-    saver.publish()
-
-
-def finetune(config: Config, layout: Layout) -> None:
-    """Whisper itself learns the transcripts, and the best that all experts find for the unlabelled audio."""
-    settings, folder, teacher = config.finetune, layout.system("finetuned"), layout.teacher()
-    start = read_tuning(
-        (layout.system("jsa") if teacher == "jsa" else layout.pretrained("channel")).weights, config.model
-    )
-    texts = {}
-    if layout.has("unlabelled"):
-        work = partial(decode, mode="joint", tuning=start, config=config.pretrain.channel)
-        texts = read_parts(
-            decode_set(Job(config, layout, layout.models(teacher)), "unlabelled", "joint", folder.path / "parts", work)
-        )
-    job = Job(config, layout, layout.models(teacher), "finetuned")
-    rate = settings.learning_rate * min(1, _FINETUNED_WIDTH / job.system.recogniser.backbone.width)
-    joint = start.joint if BACKBONE in start.joint else cautious([*start.joint, BACKBONE])
-    saver = _checkpointer(job, folder, {"recogniser": rate}, settings, Tuning(search=start.search, joint=joint))
-    labelled = _labelled(job, "recogniser")
-    source = _transcribed(job, "unlabelled", texts, "recogniser") if texts or not labelled else labelled
-    saver.begin_round(source.cache)
-    schedule = Schedule(
-        saver.progress,
-        settings,
-        config.seed,
-        source,
-        None if source is labelled else labelled,
-        settings.labelled_seconds,
-    )
-    Loop(
-        "finetuned", saver, schedule, Validator(dev, job.system, settings).by_backbone if (dev := job.dev()) else None
-    ).run()
     saver.publish()

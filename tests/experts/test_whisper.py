@@ -79,6 +79,18 @@ def test_an_utterance_over_thirty_seconds_is_heard_in_parts_and_the_others_as_ev
     assert len(short.hypotheses) > 1
 
 
+def test_a_few_utterances_are_scored_without_the_others_keys_and_values(tmp_path):
+    system = build(tmp_path)
+    batch, asked = (
+        batch_of(system, 4000, 5000, 6000, 7000),
+        Candidates.of_texts([3, 1, 3], ["an", "a", "ak"], TOKENIZER),
+    )
+    few, every = system.recogniser.expert(batch), system.recogniser.expert(batch)
+    every.greedy(rough=True)
+    torch.testing.assert_close(few.score(asked), every.score(asked), atol=1e-3, rtol=0)
+    assert "_decoder" not in vars(few)
+
+
 def test_the_likeliest_tokens_keep_their_precision_in_bfloat16(tmp_path):
     system = build(tmp_path)
     batch, x = batch_of(system, 8000), 5 * torch.randn(20, 16, generator=torch.Generator().manual_seed(0))

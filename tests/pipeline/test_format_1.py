@@ -105,3 +105,12 @@ def test_a_pretrained_proposal_is_decoded_again(stored):
     greedy = kaldi.read_text(layout.decode("jsa") / "greedy/test/text")
     assert list(greedy.values()) == json.loads((stored / "transcripts.json").read_text())["greedy"]
     assert (layout.root / "jsa/model.safetensors").read_bytes() == trained
+
+
+@pytest.mark.parametrize("stored", ["whisper_frontend", "whisper_proposal"], indirect=True)
+def test_a_pretrained_models_latents_are_exported_as_text(stored):
+    layout = Layout(stored / "experiment")
+    texts, audio = kaldi.read_text(layout.system("jsa").latent_text), str(min(Path("audio").absolute().iterdir()))
+    kaldi.write_text(layout.data / "unlabelled/wav.scp", dict.fromkeys(texts, audio))
+    assert not (result := command("latents", "export", layout.root, "inferred")).failed, result.err
+    assert kaldi.read_text(Path("inferred/text")) == texts

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import batched
 
@@ -79,6 +80,11 @@ class WhisperExpert(Proposer):
 
     def score(self, candidates: Candidates) -> Tensor:
         """Of the text as it is. Whisper takes up its style at once, and capitals or a prompt did no better."""
+        asked, places = np.unique(candidates.rows, return_inverse=True)
+        if "_decoder" not in vars(self) and 2 * len(asked) <= len(self.batch):
+            # An utterance's keys and values cost more than a few candidates, so the others' are not computed.
+            few = WhisperExpert(self.recogniser, self.batch.select(asked.tolist()))
+            return few.score(replace(candidates, rows=places.tolist()))
         most, end = self.recogniser.most_tokens, self.vocabulary.end
         targets = [(*self.vocabulary.tokens(text), end)[:most] for text in candidates.texts]
         scores = self._decoder.log_probs(candidates.rows, targets)
