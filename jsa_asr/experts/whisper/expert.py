@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import batched
 
+import numpy as np
 import torch
 from torch import Tensor
 
