@@ -64,7 +64,7 @@ def kept(folder, utterances, **wrong):
     ("utterances", "attention", "backbone", "expected"),
     [
         (80, 1.0, 1.0, {"ctc"}),
-        (80, 1.0, 0.3, {"ctc", "backbone"}),
+        (80, 1.0, 0.1, {"ctc", "backbone"}),
         (80, 0.2, 1.0, {"ctc", "attention"}),
         (1, 1.0, 0.5, {"ctc", "backbone"}),  # one utterance is no reason to risk doing worse than the backbone
     ],

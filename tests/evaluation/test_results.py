@@ -107,9 +107,9 @@ def test_pretrained_is_the_baseline_and_dev_results_are_labelled(tmp_path):
 
 def test_a_mode_that_the_baseline_lacks_has_no_difference(tmp_path):
     systems = experiment(tmp_path, {"supervised": [5] * SIZE, "jsa": [3] * SIZE})
-    write(tmp_path / "decode/jsa/joint/test/text", with_errors([2] * SIZE))
-    joint = results(tmp_path, systems)[0]["jsa", "joint", "test"]
-    assert (joint["wer"], joint["vs_baseline"]) == (20, None)
+    write(tmp_path / "decode/jsa/lm/test/text", with_errors([2] * SIZE))
+    row = results(tmp_path, systems)[0]["jsa", "lm", "test"]
+    assert (row["wer"], row["vs_baseline"]) == (20, None)
 
 
 def test_nothing_to_measure(tmp_path):
@@ -128,7 +128,7 @@ def test_an_incomplete_decode_is_refused(tmp_path):
 def test_characters_lead_without_spaces(tmp_path):
     systems = experiment(tmp_path, {"supervised": [], "jsa": []}, sets=[])
     write(tmp_path / "data/test/text", "u 今天天气很好\n")
-    write(tmp_path / "decode/supervised/lm/test/text", "u 今天很\n")
+    write(tmp_path / "decode/supervised/joint/test/text", "u 今天很\n")
     write(tmp_path / "decode/jsa/joint/test/text", "u 今天天气很好吗\n")
     rows, table, _ = results(tmp_path, systems)
     assert rows["jsa", "joint", "test"]["vs_baseline"] == pytest.approx(-100 / 3, abs=1e-3)

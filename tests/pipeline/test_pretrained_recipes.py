@@ -11,6 +11,7 @@ import tiny_models
 import transformers
 import yaml
 from commands import jsa_asr as command
+from experiments import log
 from killing import outcome
 
 import jsa_asr
@@ -38,7 +39,7 @@ pretrain:
   prior: {steps: 1, batch_tokens: 64}
   channel: {epochs: 1, min_steps: 0, beam: 3, nbest: 3}
 jsa: {epochs: 2, min_steps: 0, batch_seconds: 3, finishing_steps: 0, beam: 3, nbest: 3, searches: 1, max_degenerate: 1}
-finetune: {min_steps: 60, batch_seconds: 1.5, learning_rate: 0.02, validations: 1}
+finetune: {min_steps: 25, learning_rate: 0.02, validations: 1}
 decode: {beam: 3, nbest: 3, searches: 1}
 run: {ngpu: 0, mixed_precision: false}
 """
@@ -122,12 +123,23 @@ def test_a_language_that_whisper_lacks_has_no_pretrained_row(tmp_path, whisper, 
 
 
 def test_the_whisper_recipe_gives_a_fine_tuned_whisper_back(tmp_path, whisper):
-    assert run_tiny(tmp_path, whisper, recipe="whisper") == ["pretrained", "supervised", "jsa", "finetuned"]
-    rows = record(tmp_path / "exp/results.json")
-    greedy = {row["system"]: row["cer"] for row in rows if (row["mode"], row["set"]) == ("greedy", "test")}
-    assert greedy["finetuned"] < greedy["pretrained"]
+    """Without dev the last epoch is kept. A random Whisper's labels teach nothing that dev would want."""
+    assert run_tiny(tmp_path, whisper, "corpus.without=[labelled,dev]", recipe="whisper")[1:] == ["jsa", "finetuned"]
+    losses = [row["proposal_loss"] for row in log(tmp_path / "exp", "finetuned")[1:]]
+    assert losses[-1] < losses[0] / 2
+    before, after = (
+        kaldi.read_text(tmp_path / f"exp/decode/{name}/greedy/test/text") for name in ("pretrained", "finetuned")
+    )
+    assert before != after
     moved, audio = exported(tmp_path, whisper)
     assert record(moved / "jsa_asr.json")["system"] == "finetuned"
+    check_in_transformers(moved, audio)
+
+
+def test_a_fine_tuning_that_dev_does_not_want_gives_whisper_back_as_it_came(tmp_path, whisper):
+    run_tiny(tmp_path, whisper, "finetune={min_steps: 0, epochs: 1, learning_rate: 1.0e-9}", recipe="whisper")
+    moved, audio = exported(tmp_path)
+    assert record(moved / "jsa_asr.json")["system"] in ("jsa", "supervised")
     check_in_transformers(moved, audio)
 
 

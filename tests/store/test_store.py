@@ -91,8 +91,7 @@ def test_an_epoch_visits_each_utterance_once_within_the_budget(cache):
     for step in Walk(cache, budget=50, window=2, seed=0, without={"0-3"}).steps(Position()):
         assert len(step.entries) * max(entry.frames for entry in step.entries) <= 50
         assert all(
-            (entry.shard.read(entry.row)[FEATURES] == np.full((entry.frames, 2), entry.row)).all()
-            for entry in step.entries
+            (entry.shard.read(entry.row) == np.full((entry.frames, 2), entry.row)).all() for entry in step.entries
         )
         seen += [entry.id for entry in step.entries]
         if step.after.epoch:
@@ -116,4 +115,4 @@ def test_frames_that_lie_transposed_in_memory_are_stored_in_order(tmp_path):
     frames = np.arange(12, dtype=np.int8).reshape(3, 4).T
     Manifest("", (write_features(tmp_path, {"a": {FEATURES: frames}}, ""),)).write(tmp_path / MANIFEST)
     (shard,) = FeatureCache(tmp_path)
-    assert shard.read(0)[FEATURES].tolist() == frames.tolist()
+    assert shard.read(0).tolist() == frames.tolist()

@@ -27,11 +27,8 @@ def children(pid):
 
 
 def test_two_ranks_give_the_one_rank_gradient(pretrained, tmp_path):
-    """One step of plain gradient descent over all the speech, so the change in the weights is the gradient."""
-    one_step = (
-        "jsa={epochs: 1, batch_seconds: 999, window: 8, finishing_steps: 0, "
-        "optimiser: sgd, learning_rate: 1, channel_learning_rate: 1, weight_decay: 0}"
-    )
+    """One step over all the speech, after which Adam's first moments are a tenth of the gradient."""
+    one_step = "jsa={epochs: 1, batch_seconds: 999, window: 8, finishing_steps: 0}"
     one, two = (copy_of(pretrained, tmp_path / name, without=()) for name in ("one", "two"))
     rerun(one, one_step, last_stage=3)
     finish(two, one_step, "jsa.accumulate=2", *TWO, "--stop-stage=3")
@@ -40,12 +37,11 @@ def test_two_ranks_give_the_one_rank_gradient(pretrained, tmp_path):
         id: tokens for id, (tokens, _) in chains(two).items()
     }
     ends = [safetensors.numpy.load_file(expdir / "jsa/checkpoint.safetensors") for expdir in (one, two)]
-    for part in ("proposal", "channel"):
-        before = safetensors.numpy.load_file(pretrained / "pretrain" / part / "model.safetensors")
-        alone, shared = (
-            np.concatenate([(end[f"model.{name}"] - before[name]).ravel() for name in before]) for end in ends
-        )
-        assert np.linalg.norm(shared - alone) < 1e-3 * np.linalg.norm(alone)
+    moments = [name for name in ends[0] if name.endswith(".exp_avg")]
+    alone, shared = (np.concatenate([end[name].ravel() for name in moments]) for end in ends)
+    assert np.linalg.norm(shared - alone) < 1e-3 * np.linalg.norm(alone)
+    sizes = [np.linalg.norm(ends[0][name]) for name in moments]
+    assert [np.linalg.norm(ends[1][name]) for name in moments] == pytest.approx(sizes, rel=1e-2, abs=1e-6)
 
 
 @pytest.mark.skipif(not Path(f"/proc/self/task/{os.getpid()}/children").exists(), reason="finds the ranks in /proc")
