@@ -1,5 +1,6 @@
 """`jsa-asr transcribe`."""
 
+import atexit
 import gc
 import sys
 from pathlib import Path
@@ -46,6 +47,7 @@ def transcribe(
         transcriber = saved.load(device)
     finally:
         gc.freeze()
+        atexit.register(gc.unfreeze)  # or triton, which transformers imports, reports them as leaks
         gc.enable()
 
     faults = []

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -114,3 +116,9 @@ def test_a_pretrained_models_latents_are_exported_as_text(stored):
     kaldi.write_text(layout.data / "unlabelled/wav.scp", dict.fromkeys(texts, audio))
     assert not (result := command("latents", "export", layout.root, "inferred")).failed, result.err
     assert kaldi.read_text(Path("inferred/text")) == texts
+
+
+def test_transcribing_with_a_backbone_prints_nothing_else():
+    arguments = ["transcribe", FIXTURES / "whisper_frontend/export", min((FIXTURES / "audio").iterdir())]
+    result = subprocess.run([sys.executable, "-m", "jsa_asr", *arguments], capture_output=True, text=True, check=True)
+    assert (result.stdout, result.stderr) == ("test00-0000 niko ones aks\n", "")
